@@ -1,0 +1,39 @@
+import * as z from "zod";
+import { type Scope, scopeKey, scopeSchema } from "./scope.ts";
+
+export const EVENT_SOURCE = "fleet-status";
+
+const causeSchema = z.object({
+  /** For people who read logs; no function acts on it. docs/events.md lists the values. */
+  reason: z.string().max(64),
+  kind: z.string().max(63).optional(),
+  namespace: z.string().max(63).optional(),
+  name: z.string().max(253).optional(),
+  resourceVersion: z.string().max(64).optional(),
+});
+
+/** Events wait in queues across upgrades, so every later release must keep reading version 1. */
+export const changeEventSchema = z.object({
+  source: z.literal(EVENT_SOURCE),
+  "detail-type": z.string(),
+  detail: z.object({
+    version: z.literal(1, "this release reads event version 1 only"),
+    scope: scopeSchema,
+    cause: causeSchema,
+    /** By resource, the last version that the forwarder saw: any state at least that new holds the change. */
+    notOlderThan: z.record(z.string(), z.string().regex(/^\d{1,20}$/)).optional(),
+  }),
+});
+
+export type Cause = z.infer<typeof causeSchema>;
+export type ChangeEvent = z.infer<typeof changeEventSchema>;
+export type SeenVersions = NonNullable<ChangeEvent["detail"]["notOlderThan"]>;
+
+export function changeEvent(slice: string, scope: Scope, cause: Cause, notOlderThan?: SeenVersions): ChangeEvent {
+  return { source: EVENT_SOURCE, "detail-type": slice, detail: { version: 1, scope, cause, notOlderThan } };
+}
+
+/** Events with the same key ask for the same work, so the later one can stand for both. */
+export function eventKey(event: ChangeEvent): string {
+  return `${event["detail-type"]}:${scopeKey(event.detail.scope)}`;
+}

@@ -1,0 +1,46 @@
+import { namedScope, type Scope } from "../../../events/scope.ts";
+import type { Metadata } from "../kube/fields.ts";
+import type { Query } from "../kube/kind.ts";
+import { isLabelValue } from "../kube/selector.ts";
+import { BUNDLE, GIT_REPO, HELM_OP } from "./kinds.ts";
+
+export const COMMIT_LABEL = "fleet.cattle.io/commit";
+export const CLUSTER_LABEL = "fleet.cattle.io/cluster";
+export const CLUSTER_NAMESPACE_LABEL = "fleet.cattle.io/cluster-namespace";
+export const BUNDLE_LABEL = "fleet.cattle.io/bundle-name";
+export const BUNDLE_NAMESPACE_LABEL = "fleet.cattle.io/bundle-namespace";
+export const REPO_LABEL = "fleet.cattle.io/repo-name";
+export const HELM_OP_LABEL = "fleet.cattle.io/fleet-helm-name";
+
+/** By the kind of an owner, the label that holds its name on a Bundle or BundleDeployment. */
+const OWNER_LABELS = new Map([
+  [BUNDLE.kind, BUNDLE_LABEL],
+  [GIT_REPO.kind, REPO_LABEL],
+  [HELM_OP.kind, HELM_OP_LABEL],
+]);
+
+export function bundleOf({ labels }: Metadata): Scope[] {
+  return namedScope(BUNDLE.kind, labels[BUNDLE_NAMESPACE_LABEL], labels[BUNDLE_LABEL]);
+}
+
+/** The GitRepo and HelmOp that an object's labels name. */
+export function reposOf({ labels }: Metadata, namespace = labels[BUNDLE_NAMESPACE_LABEL]): Scope[] {
+  return [
+    ...namedScope(GIT_REPO.kind, namespace, labels[REPO_LABEL]),
+    ...namedScope(HELM_OP.kind, namespace, labels[HELM_OP_LABEL]),
+  ];
+}
+
+/** Selects the objects labelled with the scope's owner. A name too long for a label selects by nothing. */
+export function ownerSelector({ kind = "", name }: Scope): string | undefined {
+  const label = OWNER_LABELS.get(kind);
+  return label && name !== undefined && isLabelValue(name) ? `${label}=${name}` : undefined;
+}
+
+/** BundleDeployments live in their clusters' namespaces, so only labels can find a scope's. */
+export function deploymentsIn(scope: Scope): Query {
+  if (scope.namespace === undefined) return {};
+  return {
+    labelSelector: [`${BUNDLE_NAMESPACE_LABEL}=${scope.namespace}`, ownerSelector(scope)].filter(Boolean).join(","),
+  };
+}

@@ -1,0 +1,30 @@
+import type * as z from "zod";
+import { conditions, flag, struct, text } from "../kube/fields.ts";
+
+const WORST_FIRST = ["ErrApplied", "WaitApplied", "Modified", "OutOfSync", "Pending", "NotReady", "Ready"] as const;
+
+export type BundleState = (typeof WORST_FIRST)[number];
+
+/** Higher is worse. */
+export function severity(state: BundleState): number {
+  return WORST_FIRST.length - WORST_FIRST.indexOf(state);
+}
+
+/** Like Fleet, ignores a state that it does not know. */
+export function worstState(states: readonly unknown[]): BundleState | undefined {
+  return WORST_FIRST.find((state) => states.includes(state));
+}
+
+export const deploymentSpecShape = { deploymentID: text, stagedDeploymentID: text };
+export const deploymentStatusShape = { appliedDeploymentID: text, ready: flag, nonModified: flag, conditions };
+
+const deploymentSchema = struct({ spec: struct(deploymentSpecShape), status: struct(deploymentStatusShape) });
+
+export function deploymentState({ spec, status }: z.output<typeof deploymentSchema>): Exclude<BundleState, "Pending"> {
+  if (status.appliedDeploymentID !== spec.deploymentID) {
+    return status.conditions.find(({ type }) => type === "Deployed")?.status === "False" ? "ErrApplied" : "WaitApplied";
+  }
+  if (!status.ready) return "NotReady";
+  if (spec.deploymentID !== spec.stagedDeploymentID) return "OutOfSync";
+  return status.nonModified ? "Ready" : "Modified";
+}

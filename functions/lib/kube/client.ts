@@ -1,0 +1,187 @@
+import * as z from "zod";
+import { parseOrRefuse } from "../errors.ts";
+import type { JsonObject } from "../json.ts";
+import { ApiError, isFailure } from "./api-error.ts";
+import { Discovery } from "./discovery.ts";
+import { text } from "./fields.ts";
+import { type Kind, type ObjectRef, type Query, resourceName } from "./kind.ts";
+import { type Call, call, callForJson, ResponseTooLarge } from "./requests.ts";
+import type { Transport } from "./transport.ts";
+import { type WatchEvent, watchEvents } from "./watch-events.ts";
+
+export const FIELD_MANAGER = "fleet-status";
+
+const PAGE_SIZE = 500;
+const MAX_LIST_RESTARTS = 2;
+const PING_DEADLINE_MS = 10_000;
+const WATCH_GRACE_SECONDS = 15;
+
+const pageSchema = z.object({
+  metadata: z.object({ resourceVersion: z.string(), continue: text }),
+  items: z.array(z.unknown()).nullable(),
+});
+
+type Page = z.output<typeof pageSchema>;
+type Parameters = Record<string, string | number | undefined>;
+
+/** Takes a list's objects one by one, so that no more than a page is ever held. */
+export interface Collector {
+  add(object: unknown): void;
+  /** The list starts again, because its page token expired. */
+  reset(): void;
+}
+
+/** The few calls that we make. It has no way to create or delete. */
+export class KubeClient {
+  readonly #transport: Transport;
+  readonly #discovery: Discovery;
+
+  constructor(transport: Transport) {
+    this.#transport = transport;
+    this.#discovery = new Discovery(transport);
+  }
+
+  /** Fails with the cause when the server cannot be reached or refuses our credential. */
+  async ping(signal: AbortSignal): Promise<void> {
+    const action = "find a Kubernetes API at the kubeconfig's server address";
+    await callForJson(this.#transport, { action, path: "/api", deadlineMs: PING_DEADLINE_MS, signal });
+  }
+
+  async serves(kind: Kind, signal: AbortSignal): Promise<boolean> {
+    return (await this.#discovery.root(kind, signal)) !== undefined;
+  }
+
+  /** Undefined when there is no such object. */
+  async get(kind: Kind, ref: ObjectRef, signal: AbortSignal): Promise<unknown> {
+    const request = await this.#request("get", kind, ref.namespace, [ref.name], {}, signal);
+    return callForJson(this.#transport, request).catch((error: unknown) => {
+      if (!isFailure(error, "gone")) throw error;
+    });
+  }
+
+  /** A consistent list; returns its version. */
+  async list(kind: Kind, query: Query, collector: Collector, signal: AbortSignal): Promise<string> {
+    let limit = PAGE_SIZE;
+    let token: string | undefined;
+    for (let restarts = 0; ; ) {
+      try {
+        const page = await this.#page(kind, query, { limit, continue: token }, signal);
+        for (const object of page.items ?? []) collector.add(object);
+        token = page.metadata.continue;
+        if (token === "") return page.metadata.resourceVersion;
+      } catch (error) {
+        if (error instanceof ResponseTooLarge && limit > 1) {
+          // Bundles can be a megabyte each.
+          limit = Math.ceil(limit / 5);
+        } else if (isFailure(error, "expired") && restarts++ < MAX_LIST_RESTARTS) {
+          collector.reset();
+          token = undefined;
+        } else {
+          throw error;
+        }
+      }
+    }
+  }
+
+  /**
+   * A list from the server's watch cache, no older than `version`; undefined when the cache cannot give one.
+   * It is not paged, because older servers send every paged list to etcd.
+   */
+  async listCached(kind: Kind, query: Query, version: string, signal: AbortSignal): Promise<unknown[] | undefined> {
+    try {
+      const parameters = { resourceVersion: version, resourceVersionMatch: "NotOlderThan" };
+      return (await this.#page(kind, query, parameters, signal)).items ?? [];
+    } catch (error) {
+      if (error instanceof ResponseTooLarge || isFailure(error, "expired")) return undefined;
+      throw error;
+    }
+  }
+
+  async currentVersion(kind: Kind, query: Query, signal: AbortSignal): Promise<string> {
+    const page = await this.#page(kind, { ...query, labelSelector: undefined }, { limit: 1 }, signal);
+    return page.metadata.resourceVersion;
+  }
+
+  /** Resolves once the server has accepted the watch. A watch that outlives `seconds` is cut off as silent. */
+  async watch(
+    kind: Kind,
+    query: Query,
+    { version, seconds }: { version: string; seconds: number },
+    signal: AbortSignal,
+  ): Promise<AsyncIterable<WatchEvent>> {
+    const parameters = {
+      watch: "true",
+      resourceVersion: version,
+      allowWatchBookmarks: "true",
+      timeoutSeconds: seconds,
+    };
+    const request = await this.#request(
+      "watch",
+      kind,
+      query.namespace,
+      [],
+      { ...selectors(query), ...parameters },
+      signal,
+    );
+    const body = await call(this.#transport, { ...request, deadlineMs: (seconds + WATCH_GRACE_SECONDS) * 1000 });
+    return watchEvents(request.action, body);
+  }
+
+  /** A JSON merge patch; returns the object as stored. */
+  async patch(
+    kind: Kind,
+    ref: ObjectRef,
+    subresource: string | undefined,
+    patch: JsonObject,
+    signal: AbortSignal,
+  ): Promise<unknown> {
+    // Strict: a field that the CRD lacks fails the whole patch, rather than being pruned from it.
+    const parameters = { fieldManager: FIELD_MANAGER, fieldValidation: "Strict" };
+    const segments = subresource ? [ref.name, subresource] : [ref.name];
+    const request = await this.#request("patch", kind, ref.namespace, segments, parameters, signal);
+    const action = subresource ? `${request.action}/${subresource}` : request.action;
+    return callForJson(this.#transport, { ...request, action, method: "PATCH", body: JSON.stringify(patch) });
+  }
+
+  async #page(kind: Kind, query: Query, parameters: Parameters, signal: AbortSignal): Promise<Page> {
+    const request = await this.#request(
+      "list",
+      kind,
+      query.namespace,
+      [],
+      { ...selectors(query), ...parameters },
+      signal,
+    );
+    try {
+      return parseOrRefuse(pageSchema, await callForJson(this.#transport, request), `cannot ${request.action}`);
+    } catch (error) {
+      if (isFailure(error, "gone")) this.#discovery.forget(kind);
+      throw error;
+    }
+  }
+
+  async #request(
+    verb: string,
+    kind: Kind,
+    namespace: string | undefined,
+    segments: string[],
+    parameters: Parameters,
+    signal: AbortSignal,
+  ): Promise<Call> {
+    const action = `${verb} ${resourceName(kind)}`;
+    const root = await this.#discovery.root(kind, signal);
+    if (!root) throw new ApiError("gone", `cannot ${action}: ${kind.whenAbsent}`);
+    const path = [...(namespace === undefined ? [] : ["namespaces", namespace]), kind.plural, ...segments];
+    const search = new URLSearchParams();
+    for (const [name, value] of Object.entries(parameters)) if (value !== undefined) search.set(name, String(value));
+    return {
+      action,
+      signal,
+      path: `${root}/${path.map(encodeURIComponent).join("/")}${search.size > 0 ? `?${search}` : ""}`,
+    };
+  }
+}
+
+function selectors(query: Query): Parameters {
+  return { labelSelector: query.labelSelector, fieldSelector: query.name && `metadata.name=${query.name}` };
+}

@@ -1,0 +1,67 @@
+export interface Kind {
+  readonly kind: string;
+  readonly group: string;
+  readonly plural: string;
+  /** Absent: whichever version the server prefers. */
+  readonly version?: string;
+  /** What to say when the server lacks this kind. */
+  readonly whenAbsent: string;
+}
+
+/** Which objects of a kind to read. No namespace means all of them. */
+export interface Query {
+  readonly namespace?: string | undefined;
+  readonly name?: string | undefined;
+  readonly labelSelector?: string | undefined;
+}
+
+export interface ObjectRef {
+  readonly namespace?: string | undefined;
+  readonly name: string;
+}
+
+export const NAMESPACE: Kind = {
+  kind: "Namespace",
+  group: "",
+  version: "v1",
+  plural: "namespaces",
+  whenAbsent: "the server has no Namespaces",
+};
+
+export const DEPLOYMENT: Kind = {
+  kind: "Deployment",
+  group: "apps",
+  version: "v1",
+  plural: "deployments",
+  whenAbsent: "the server has no Deployments",
+};
+
+export const CRD: Kind = {
+  kind: "CustomResourceDefinition",
+  group: "apiextensions.k8s.io",
+  version: "v1",
+  plural: "customresourcedefinitions",
+  whenAbsent: "the server has no CustomResourceDefinitions",
+};
+
+/** As RBAC and kubectl spell it, such as `bundles.fleet.cattle.io`. */
+export function resourceName(kind: Kind): string {
+  return kind.group === "" ? kind.plural : `${kind.plural}.${kind.group}`;
+}
+
+export function refKey(ref: ObjectRef): string {
+  return ref.namespace === undefined ? ref.name : `${ref.namespace}/${ref.name}`;
+}
+
+export function queryKey(kind: Kind, query: Query): string {
+  return [resourceName(kind), query.namespace, query.name, query.labelSelector].join("|");
+}
+
+export function namesOneObject(kind: Kind, query: Query): query is Query & ObjectRef {
+  return query.name !== undefined && (query.namespace !== undefined || kind === NAMESPACE || kind === CRD);
+}
+
+/** Such a list makes an etcd 3.4 control plane decode every object of the kind, whatever it selects. */
+export function selectsAcrossNamespaces(query: Query): boolean {
+  return query.namespace === undefined && query.labelSelector !== undefined;
+}
