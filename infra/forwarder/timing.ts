@@ -1,0 +1,26 @@
+import { setMaxListeners } from "node:events";
+import { setTimeout as sleep } from "node:timers/promises";
+
+/** The wait after `failures` failures in a row. Jittered, so that replicas and scopes do not retry in step. */
+export function backoffMs(failures: number, ceilingMs: number): number {
+  return Math.min(100 * 2 ** failures, ceilingMs) * (0.5 + Math.random() / 2);
+}
+
+/** Sleeps, and wakes early without an error when the signal aborts. */
+export async function pause(ms: number, signal: AbortSignal): Promise<void> {
+  await sleep(ms, undefined, { signal }).catch(() => {});
+}
+
+/** Waits for the work, `ms` at most. */
+export async function allow(ms: number, work: Promise<unknown>): Promise<void> {
+  const done = new AbortController();
+  await Promise.race([work, pause(ms, done.signal)]);
+  done.abort();
+}
+
+/** For a signal that many requests and timers listen to at once. */
+export function sharedAbortController(): AbortController {
+  const controller = new AbortController();
+  setMaxListeners(0, controller.signal);
+  return controller;
+}
