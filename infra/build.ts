@@ -1,0 +1,36 @@
+import { mkdir, rm, writeFile } from "node:fs/promises";
+import { type BuildOptions, build } from "esbuild";
+import { SLICES } from "../functions/slices.ts";
+
+const common: BuildOptions = {
+  bundle: true,
+  platform: "node",
+  format: "esm",
+  // ES modules first, so that unused parts of the SDKs are shaken out.
+  mainFields: ["module", "main"],
+  // Bundled CommonJS dependencies call require, which an ES module lacks.
+  banner: {
+    js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
+  },
+  minify: true,
+  keepNames: true,
+  logLevel: "warning",
+};
+
+async function buildFunction(name: string): Promise<void> {
+  const folder = `dist/functions/${name}`;
+  await mkdir(folder, { recursive: true });
+  await writeFile(`${folder}/package.json`, '{"type":"module"}\n');
+  await build({
+    ...common,
+    target: "node24",
+    entryPoints: [`functions/${name}/handler.ts`],
+    outfile: `${folder}/index.js`,
+  });
+}
+
+await rm("dist", { recursive: true, force: true });
+await Promise.all([
+  build({ ...common, target: "node20.19", entryPoints: ["infra/cli/main.ts"], outfile: "dist/fleet-status.js" }),
+  ...SLICES.map(({ name }) => buildFunction(name)),
+]);

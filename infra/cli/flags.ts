@@ -1,0 +1,115 @@
+import { InvalidArgumentError, Option } from "commander";
+import ms, { type StringValue } from "ms";
+import { namespaceName, objectName, type Scope } from "../../events/scope.ts";
+import { messageOf } from "../../functions/lib/errors.ts";
+import { GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
+import { parseSelector } from "../../functions/lib/kube/selector.ts";
+import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
+import type { Slice } from "../../functions/lib/slice/slice.ts";
+import { SLICES } from "../../functions/slices.ts";
+import type { Address } from "../forwarder/health.ts";
+
+export interface ClusterFlags {
+  readonly kubeconfig?: string;
+  readonly context?: string;
+  readonly namespace?: string;
+}
+
+export interface SliceFlags extends ClusterFlags, Settings {
+  readonly slice?: readonly string[];
+}
+
+export interface OutputFlags {
+  readonly output?: "json";
+}
+
+export interface FileFlags {
+  readonly filename?: readonly string[];
+}
+
+const SLICE_NAMES = SLICES.map(({ name }) => name);
+/** setTimeout takes no more than 24.8 days. */
+const MAX_DURATION_MS = 24 * 86_400_000;
+
+export function chosenSlices({ slice }: Pick<SliceFlags, "slice">): readonly Slice[] {
+  return SLICES.filter(({ name }) => slice?.includes(name) ?? true);
+}
+
+function refuse(reason: string): never {
+  throw new InvalidArgumentError(reason);
+}
+
+function parsing<T>(parse: (text: string) => T): (text: string) => T {
+  return (text) => {
+    try {
+      return parse(text);
+    } catch (error) {
+      return refuse(messageOf(error));
+    }
+  };
+}
+
+function parseDuration(text: string): number {
+  const duration = /^\d+(\.\d+)?[smhd]$/.test(text) ? ms(text as StringValue) : 0;
+  return duration >= 1000 && duration <= MAX_DURATION_MS
+    ? duration
+    : refuse("Give a duration from 1s to 24d, such as 90s, 15m or 1h.");
+}
+
+function parseAddress(text: string): Address {
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(text) ?? [];
+  const host = bracketed ?? plain;
+  return host && Number(port) < 65_536
+    ? { host, port: Number(port) }
+    : refuse("Give HOST:PORT, such as 127.0.0.1:8080.");
+}
+
+export function parseRepoArgument(text: string): Scope {
+  const [name = "", prefix, ...extra] = text.split("/").reverse();
+  const kind = [GIT_REPO, HELM_OP].find((one) =>
+    [one.kind.toLowerCase(), one.plural].includes(prefix?.toLowerCase() ?? ""),
+  );
+  if ((prefix !== undefined && !kind) || extra.length > 0)
+    refuse("Give NAME, gitrepo/NAME or helmop/NAME, and the namespace with -n.");
+  return objectName.safeParse(name).success ? { kind: kind?.kind, name } : refuse("That is not a valid object name.");
+}
+
+const nonEmpty = (text: string): string => text || refuse("It is empty.");
+
+export const FLAGS = {
+  kubeconfig: new Option("--kubeconfig <file>", "else KUBECONFIG, ~/.kube/config, or in-cluster").argParser(nonEmpty),
+  context: new Option("--context <name>", "the kubeconfig's context to use").argParser(nonEmpty),
+  namespace: new Option("-n, --namespace <name>", "one workspace only (default: all)").argParser((text) =>
+    namespaceName.safeParse(text).success ? text : refuse("That is not a valid namespace name."),
+  ),
+  slice: new Option("--slice <name>", `repeatable: ${SLICE_NAMES.join(", ")} (default: all)`).argParser(
+    (text, earlier: string[] = []) =>
+      SLICE_NAMES.includes(text) ? [...earlier, text] : refuse(`The slices are ${SLICE_NAMES.join(", ")}.`),
+  ),
+  capiSelector: new Option("--capi-selector <labels>", "count only these Cluster API clusters").argParser(
+    parsing(parseSelector),
+  ),
+  fleetVersion: new Option("--fleet-version <version>", "where the controller's image does not tell it").argParser(
+    parsing(statedFleetVersion),
+  ),
+  dryRun: new Option("--dry-run", "report what is wrong, and write nothing"),
+  output: new Option("-o, --output <format>", "print for programs").choices(["json"]),
+  filename: new Option("-f, --filename <path>", "repeatable: a file, folder or fleet dump, or - for stdin")
+    .argParser((text, earlier: string[] = []) => [...earlier, nonEmpty(text)])
+    .conflicts(["kubeconfig", "context"]),
+  listen: new Option("--listen <host:port>", "serve /healthz, /readyz and /metrics").argParser(parseAddress),
+  sweepInterval: new Option("--sweep-interval <duration>", "check everything this often; 0 for never")
+    .argParser((text) => (text === "0" ? 0 : parseDuration(text)))
+    .default(3_600_000, "1h"),
+  bus: new Option("--bus <name>", "the EventBridge bus, by name or ARN").argParser(nonEmpty).makeOptionMandatory(),
+  checkInInterval: new Option("--check-in-interval <duration>", "Fleet's agentCheckinInterval")
+    .argParser(parseDuration)
+    .default(900_000, "15m"),
+  asOf: new Option("--as-of <time>", "judge check-ins as of this time, or now").argParser((text) => {
+    if (text === "now") return Date.now();
+    return (
+      (/^\d{4}-\d\d-\d\dT/.test(text) && Date.parse(text)) ||
+      refuse("Give a time such as 2026-05-01T12:00:00Z, or now.")
+    );
+  }),
+};

@@ -1,0 +1,49 @@
+import picocolors from "picocolors";
+import wrapAnsi from "wrap-ansi";
+import { codeOf } from "../../../functions/lib/errors.ts";
+
+export interface Style {
+  readonly colors: ReturnType<typeof picocolors.createColors>;
+  readonly width: number;
+}
+
+export function styleOf(stream: NodeJS.WriteStream): Style {
+  const coloured = stream.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== "dumb";
+  return { colors: picocolors.createColors(coloured), width: Math.max(stream.columns || 80, 60) };
+}
+
+const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
+
+/** Spells out control characters, so that text from objects cannot drive the terminal. Valid JSON stays valid. */
+export function printable(text: string): string {
+  return text.replace(UNPRINTABLE, (char) => `\\u${char.charCodeAt(0).toString(16).padStart(4, "0")}`);
+}
+
+export function printableLines(text: string): string {
+  return text.split("\n").map(printable).join("\n");
+}
+
+export function jsonText(value: unknown): string {
+  return `${printableLines(JSON.stringify(value, null, 2))}\n`;
+}
+
+/** Plain text as lines that fit the width, each behind `indent` spaces. */
+export function wrapped(text: string, indent: number, { width }: Style): string[] {
+  return wrapAnsi(printable(text), width - indent, { hard: true })
+    .split("\n")
+    .map((line) => " ".repeat(indent) + line);
+}
+
+export function counted(count: number, noun: string): string {
+  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+/** `check | head` ends quietly, with the exit code that the command has set. */
+export function quitOnClosedPipe(): void {
+  for (const stream of [process.stdout, process.stderr]) {
+    stream.on("error", (error) => {
+      if (codeOf(error) !== "EPIPE") throw error;
+      process.exit();
+    });
+  }
+}

@@ -1,0 +1,67 @@
+import { Command, type Option } from "commander";
+import manifest from "../../package.json" with { type: "json" };
+import { FLAGS, parseRepoArgument } from "./flags.ts";
+import { printableLines } from "./output/terminal.ts";
+
+const CLUSTER = [FLAGS.kubeconfig, FLAGS.context, FLAGS.namespace];
+const COMPUTATION = [FLAGS.slice, FLAGS.capiSelector, FLAGS.fleetVersion];
+
+/** Each command is loaded when it runs, so that none pays for another's libraries. */
+export function buildProgram(): Command {
+  const program = new Command("fleet-status")
+    .description("Finds and repairs stale status fields of Rancher Fleet.")
+    .version(manifest.version)
+    .configureOutput({ outputError: (message, write) => write(printableLines(message)) })
+    .showHelpAfterError("(add --help for the usage)")
+    .exitOverride()
+    .addHelpText("after", examples(["check", "show web -n fleet-default", "backfill --help"]));
+
+  const command = (name: string, summary: string, flags: readonly Option[], uses: readonly string[]): Command => {
+    const added = program.command(name).description(summary).addHelpText("after", examples(uses));
+    for (const flag of flags) added.addOption(flag);
+    return added;
+  };
+
+  command(
+    "check",
+    "Report what is wrong, and write nothing. Exits 0 for no drift, 1 for drift, 2 for trouble.",
+    [FLAGS.filename, ...CLUSTER, ...COMPUTATION, FLAGS.output],
+    ["check", "check -n fleet-default --slice group-count -o json", "check -f fleet-dump.tgz"],
+  ).action(async (flags) => (await import("./commands/check.ts")).check(flags));
+
+  command(
+    "show",
+    "Show a GitRepo or HelmOp cluster by cluster, worst first.",
+    [FLAGS.filename, ...CLUSTER, FLAGS.checkInInterval, FLAGS.asOf, FLAGS.output],
+    ["show web -n fleet-default", "show helmop/redis -n fleet-default -o json", "show web -f fleet-dump.tgz"],
+  )
+    .argument("<name>", "NAME, gitrepo/NAME or helmop/NAME", parseRepoArgument)
+    .action(async (repo, flags) => (await import("./commands/show.ts")).show(repo, flags));
+
+  command(
+    "backfill",
+    "Repair everything once.",
+    [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.output],
+    ["backfill --dry-run", "backfill -n fleet-default --slice commit-label"],
+  ).action(async (flags) => (await import("./commands/backfill.ts")).backfillOnce(flags));
+
+  command(
+    "run",
+    "Keep repairing, in this one process.",
+    [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.sweepInterval, FLAGS.listen],
+    ["run --context management --dry-run", "run -n fleet-default --listen 127.0.0.1:8080"],
+  ).action(async (flags) => (await import("./commands/run.ts")).run(flags));
+
+  command(
+    "forward",
+    "Send change events to EventBridge, for the Lambda functions.",
+    [FLAGS.bus, ...CLUSTER, FLAGS.slice, FLAGS.listen],
+    ["forward --bus fleet-status-prod", "forward --bus fleet-status-prod -n fleet-default"],
+  ).action(async (flags) => (await import("./commands/forward.ts")).forward(flags));
+
+  return program;
+}
+
+function examples(uses: readonly string[]): string {
+  return `\nExamples:\n${uses.map((use) => `  fleet-status ${use}`).join("\n")}`;
+}
