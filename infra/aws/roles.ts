@@ -1,0 +1,91 @@
+import type { JsonObject } from "../../functions/lib/json.ts";
+import { SLICES } from "../../functions/slices.ts";
+import type { Parameters } from "./parameters.ts";
+
+/** The chart binds this Kubernetes group by default. */
+export const FUNCTIONS_GROUP = "fleet-status-functions";
+
+/** Lambda needs these on every resource to attach a function to a VPC. */
+const VPC_ACTIONS = [
+  "ec2:CreateNetworkInterface",
+  "ec2:DescribeNetworkInterfaces",
+  "ec2:DescribeSubnets",
+  "ec2:DeleteNetworkInterface",
+  "ec2:AssignPrivateIpAddresses",
+  "ec2:UnassignPrivateIpAddresses",
+];
+
+function arn(service: string, resource: string): JsonObject {
+  const parts = [
+    "arn",
+    { Ref: "AWS::Partition" },
+    service,
+    { Ref: "AWS::Region" },
+    { Ref: "AWS::AccountId" },
+    resource,
+  ];
+  return { "Fn::Join": [":", parts] };
+}
+
+function statementsFor(functionName: string, reachesCluster: boolean, parameters: Parameters): JsonObject[] {
+  const statements: JsonObject[] = [
+    {
+      Effect: "Allow",
+      Action: ["logs:CreateLogStream", "logs:PutLogEvents"],
+      Resource: arn("logs", `log-group:/aws/lambda/${functionName}:*`),
+    },
+    { Effect: "Allow", Action: "sqs:SendMessage", Resource: { "Fn::GetAtt": ["FailedInvocations", "Arn"] } },
+  ];
+  const secret = parameters.kubeconfigSecret;
+  if (secret && reachesCluster) {
+    // Secrets Manager ends each ARN with six random characters.
+    const Resource = secret.startsWith("arn:") ? secret : arn("secretsmanager", `secret:${secret}-??????`);
+    statements.push({ Effect: "Allow", Action: "secretsmanager:GetSecretValue", Resource });
+  }
+  if (parameters.subnetIds) {
+    // The condition holds for calls from the function's own code, and not for Lambda's on its behalf.
+    const fromOurCode = { ArnEquals: { "lambda:SourceFunctionArn": arn("lambda", `function:${functionName}`) } };
+    statements.push(
+      { Effect: "Allow", Action: VPC_ACTIONS, Resource: "*" },
+      { Effect: "Deny", Action: VPC_ACTIONS, Resource: "*", Condition: fromOurCode },
+    );
+  }
+  return statements;
+}
+
+/** A role for each function. The role of a slice that is off has no way into the cluster. */
+export function functionRoles(stackName: string, parameters: Parameters): Record<string, JsonObject> {
+  const resources: Record<string, JsonObject> = {};
+  for (const { name } of SLICES) {
+    const id = name.replace(/(?:^|-)(\w)/g, (_, letter: string) => letter.toUpperCase());
+    const enabled = parameters.slices.includes(name);
+    resources[`${id}Role`] = {
+      Type: "AWS::IAM::Role",
+      Properties: {
+        AssumeRolePolicyDocument: {
+          Version: "2012-10-17",
+          Statement: [{ Effect: "Allow", Principal: { Service: "lambda.amazonaws.com" }, Action: "sts:AssumeRole" }],
+        },
+        Policies: [
+          {
+            PolicyName: name,
+            PolicyDocument: {
+              Version: "2012-10-17",
+              Statement: statementsFor(`${stackName}-${name}`, enabled, parameters),
+            },
+          },
+        ],
+      },
+    };
+    if (!parameters.eksCluster || !enabled) continue;
+    resources[`${id}AccessEntry`] = {
+      Type: "AWS::EKS::AccessEntry",
+      Properties: {
+        ClusterName: parameters.eksCluster,
+        PrincipalArn: { "Fn::GetAtt": [`${id}Role`, "Arn"] },
+        KubernetesGroups: [FUNCTIONS_GROUP],
+      },
+    };
+  }
+  return resources;
+}

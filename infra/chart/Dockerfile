@@ -1,0 +1,18 @@
+# From the repository's root: docker build -f infra/chart/Dockerfile -t fleet-status:0.1.0 .
+FROM node:24-slim AS build
+WORKDIR /source
+COPY package.json package-lock.json ./
+RUN npm ci --ignore-scripts
+COPY tsconfig.json ./
+COPY events events
+COPY functions functions
+COPY infra infra
+RUN npm run build
+
+FROM node:24-slim
+COPY --from=build /source/dist/fleet-status.js /app/fleet-status.mjs
+# It writes no file, so the root file system can be read-only.
+USER 1000:1000
+# A watcher's garbage dies young; V8's default young generation would add tens of MiB for nothing.
+ENV NODE_OPTIONS=--max-semi-space-size=2
+ENTRYPOINT ["node", "/app/fleet-status.mjs"]

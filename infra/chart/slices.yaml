@@ -1,0 +1,75 @@
+# What each slice may do. A test holds this file to the declarations in functions/.
+#   read:      what it gets, lists and watches
+#   schemas:   the CRDs whose schemas it reads
+#   patch:     what it patches
+#   mayChange: for each map on the way to an owned field, the keys that a patch may change
+group-count:
+  read:
+    - { apiGroups: [fleet.cattle.io], resources: [clustergroups] }
+    - { apiGroups: [fleet.cattle.io], resources: [clusters] }
+  patch: { apiGroups: [fleet.cattle.io], resources: [clustergroups/status] }
+  mayChange:
+    "": [status]
+    status: [clusterCount, nonReadyClusterCount, nonReadyClusters, display, summary, resourceCounts]
+    status.display: [readyClusters, readyBundles, state]
+    status.summary:
+      [ready, desiredReady, notReady, waitApplied, errApplied, outOfSync, modified, pending, nonReadyResources]
+    status.resourceCounts: [ready, desiredReady, waitApplied, modified, orphaned, missing, unknown, notReady]
+
+per-cluster-counts:
+  read:
+    - { apiGroups: [fleet.cattle.io], resources: [gitrepos] }
+    - { apiGroups: [fleet.cattle.io], resources: [helmops] }
+    - { apiGroups: [fleet.cattle.io], resources: [bundledeployments] }
+  schemas: [gitrepos.fleet.cattle.io, bundledeployments.fleet.cattle.io]
+  patch: { apiGroups: [fleet.cattle.io], resources: [gitrepos/status, helmops/status] }
+  mayChange:
+    "": [status]
+    status: [readyClusters, desiredReadyClusters, display, summary, resourceCounts, perClusterResourceCounts]
+    status.display: [readyBundleDeployments]
+    status.summary: [ready, desiredReady, notReady, waitApplied, errApplied, outOfSync, modified, pending]
+    status.resourceCounts: [ready, desiredReady, waitApplied, modified, orphaned, missing, unknown, notReady]
+
+commit-label:
+  read:
+    - { apiGroups: [fleet.cattle.io], resources: [bundledeployments] }
+    - { apiGroups: [fleet.cattle.io], resources: [bundles] }
+    - { apiGroups: [apps], resources: [deployments], resourceNames: [fleet-controller] }
+  patch: { apiGroups: [fleet.cattle.io], resources: [bundledeployments] }
+  mayChange:
+    "": [metadata]
+    metadata: [labels]
+    metadata.labels: [fleet.cattle.io/commit]
+
+namespace-annotation:
+  read:
+    - { apiGroups: [""], resources: [namespaces] }
+    - { apiGroups: [cluster.x-k8s.io], resources: [clusters] }
+  patch: { apiGroups: [""], resources: [namespaces] }
+  mayChange:
+    "": [metadata]
+    metadata: [annotations]
+    metadata.annotations:
+      - field.cattle.io/allow-fleetworkspace-creation-for-existing-namespace
+      - fleet-status/set-workspace-annotation
+  # The slice's holds, as far as one write can show them.
+  variables:
+    - name: annotation
+      expression: "'field.cattle.io/allow-fleetworkspace-creation-for-existing-namespace'"
+    - name: marker
+      expression: "'fleet-status/set-workspace-annotation'"
+    - name: before
+      expression: oldObject.metadata.?annotations.orValue({})
+    - name: after
+      expression: object.metadata.?annotations.orValue({})
+  validations:
+    - message: fleet-status may not annotate a system namespace
+      expression: "!object.metadata.name.matches('^(kube-.*|cattle-.*|cluster-fleet-.*|fleet-system)$')"
+    - message: fleet-status may only add its annotation with its marker, or remove one that it has marked
+      expression: >-
+        !(variables.annotation in variables.before) && variables.annotation in variables.after
+        ? variables.after[variables.annotation] == 'true' && variables.after[?variables.marker].orValue('') == 'true'
+        : variables.before[?variables.marker].orValue('') == 'true' && !(variables.marker in variables.after) && (
+          variables.annotation in variables.after
+          ? variables.after[variables.annotation] == variables.before[variables.annotation]
+          : variables.before[?variables.annotation].orValue('true') == 'true')

@@ -1,0 +1,86 @@
+{{- $embedded := eq .Values.mode "embedded" }}
+{{- if and (not $embedded) (or .Values.dryRun .Values.capiSelector .Values.fleetVersion) }}
+{{- fail "in mode eventbridge, dryRun, capiSelector and fleetVersion are stage parameters: set them on the stack" }}
+{{- end }}
+apiVersion: apps/v1
+kind: Deployment
+metadata:
+  name: {{ include "fleet-status.name" . }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "fleet-status.labels" . | nindent 4 }}
+spec:
+  replicas: {{ .Values.replicas }}
+  selector:
+    matchLabels: {{- include "fleet-status.selector" . | nindent 6 }}
+  template:
+    metadata:
+      labels: {{- include "fleet-status.labels" . | nindent 8 }}
+      annotations: {{- merge (deepCopy .Values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.port)) | toYaml | nindent 8 }}
+    spec:
+      serviceAccountName: {{ include "fleet-status.name" . }}-{{ ternary "functions" "forwarder" $embedded }}
+      terminationGracePeriodSeconds: 30
+      imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
+      nodeSelector: {{ toJson .Values.nodeSelector }}
+      tolerations: {{ toJson .Values.tolerations }}
+      affinity: {{ toJson .Values.affinity }}
+      securityContext:
+        runAsNonRoot: true
+        runAsUser: 1000
+        runAsGroup: 1000
+        seccompProfile: { type: RuntimeDefault }
+      containers:
+        - name: fleet-status
+          image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
+          args:
+            {{- if $embedded }}
+            - run
+            - {{ printf "--sweep-interval=%v" .Values.sweepInterval | quote }}
+            {{- if .Values.dryRun }}
+            - --dry-run
+            {{- end }}
+            {{- with .Values.capiSelector }}
+            - {{ printf "--capi-selector=%s" . | quote }}
+            {{- end }}
+            {{- with .Values.fleetVersion }}
+            - {{ printf "--fleet-version=%s" . | quote }}
+            {{- end }}
+            {{- else }}
+            - forward
+            - {{ printf "--bus=%s" (required "mode eventbridge needs aws.bus, the stack's output BusName" .Values.aws.bus) | quote }}
+            {{- end }}
+            {{- range $name, $_ := include "fleet-status.slices" . | fromYaml }}
+            - --slice={{ $name }}
+            {{- end }}
+            {{- with .Values.namespace }}
+            - --namespace={{ . }}
+            {{- end }}
+            - --listen=[$(POD_IP)]:{{ .Values.port }}
+          env:
+            - name: POD_IP
+              valueFrom: { fieldRef: { fieldPath: status.podIP } }
+            {{- if not $embedded }}
+            - name: AWS_REGION
+              value: {{ required "mode eventbridge needs aws.region" .Values.aws.region | quote }}
+            {{- end }}
+            {{- range .Values.extraEnv }}
+            - {{ toJson . }}
+            {{- end }}
+          {{- if and (not $embedded) .Values.aws.credentialsSecret }}
+          envFrom:
+            - secretRef: { name: {{ quote .Values.aws.credentialsSecret }} }
+          {{- end }}
+          ports:
+            - { name: http, containerPort: {{ .Values.port }} }
+          livenessProbe:
+            httpGet: { path: /healthz, port: http }
+            timeoutSeconds: 5
+            failureThreshold: 6
+          readinessProbe:
+            httpGet: { path: /readyz, port: http }
+            timeoutSeconds: 5
+          resources: {{ toJson .Values.resources }}
+          securityContext:
+            allowPrivilegeEscalation: false
+            readOnlyRootFilesystem: true
+            capabilities: { drop: [ALL] }

@@ -1,0 +1,29 @@
+{{- $name := printf "%s-functions" (include "fleet-status.name" .) }}
+{{- $embedded := eq .Values.mode "embedded" }}
+apiVersion: v1
+kind: ServiceAccount
+metadata:
+  name: {{ $name }}
+  namespace: {{ .Release.Namespace | quote }}
+  labels: {{- include "fleet-status.labels" . | nindent 4 }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ $name }}
+  labels: {{- include "fleet-status.labels" . | nindent 4 }}
+rules:
+  {{- include "fleet-status.readRules" (dict "root" . "verbs" (ternary (list "get" "list" "watch") (list "get" "list") $embedded)) | trim | nindent 2 }}
+  {{- if not .Values.dryRun }}
+  {{- range include "fleet-status.slices" . | fromYaml }}
+  - {{ merge (dict "verbs" (list "patch")) .patch | toJson }}
+  {{- end }}
+  {{- end }}
+---
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRoleBinding
+metadata:
+  name: {{ $name }}
+  labels: {{- include "fleet-status.labels" . | nindent 4 }}
+roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
+subjects: {{- include "fleet-status.writers" . | nindent 2 }}
