@@ -12,6 +12,8 @@ const common: BuildOptions = {
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
   },
+  // Its notice about later SDK releases is no use to those who run a bundle, and would break our JSON logs.
+  define: { "process.env.AWS_SDK_JS_NODE_VERSION_SUPPORT_WARNING_DISABLED": '"true"' },
   minify: true,
   keepNames: true,
   logLevel: "warning",

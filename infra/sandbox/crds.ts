@@ -3,6 +3,8 @@ import { type Admin, collectionPath, type Manifest } from "./admin.ts";
 import type { CapiVersion } from "./manifests.ts";
 import { until } from "./until.ts";
 
+export const CRD_TYPE = { apiVersion: "apiextensions.k8s.io/v1", kind: "CustomResourceDefinition" };
+
 const ANY_OBJECT = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
 
 interface Extras {
@@ -25,8 +27,7 @@ function crd(group: string, version: string, kind: string, { statusFields = [], 
     additionalPrinterColumns: Object.entries(columns).map(([name, jsonPath]) => ({ name, jsonPath, type: "string" })),
   };
   return {
-    apiVersion: "apiextensions.k8s.io/v1",
-    kind: "CustomResourceDefinition",
+    ...CRD_TYPE,
     metadata: { name: `${plural}.${group}` },
     spec: { group, scope: "Namespaced", names: { kind, plural }, versions: [served] },
   };
@@ -61,9 +62,13 @@ interface CrdSpec extends JsonObject {
   readonly versions: readonly { readonly name: string; readonly storage: boolean }[];
 }
 
-/** Returns when each kind is in discovery and can be listed. */
 export async function installCrds(admin: Admin, crds: readonly Manifest[]): Promise<void> {
   for (const definition of crds) await admin.create({ ...definition, status: undefined });
+  await untilServed(admin, crds);
+}
+
+/** Returns when each kind is in discovery and can be listed. */
+export async function untilServed(admin: Admin, crds: readonly Manifest[]): Promise<void> {
   const served = crds.map(async (definition) => {
     const { group, names, versions } = definition.spec as CrdSpec;
     const apiVersion = `${group}/${versions.find(({ storage }) => storage)?.name}`;

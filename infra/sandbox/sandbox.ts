@@ -6,6 +6,7 @@ import getPort from "get-port";
 import { Admin, httpsExchange } from "./admin.ts";
 import { controlPlaneBinaries } from "./binaries.ts";
 import { onCleanup } from "./cleanup.ts";
+import { CRD_TYPE, untilServed } from "./crds.ts";
 import { Program } from "./program.ts";
 
 export const LOOPBACK = "127.0.0.1";
@@ -114,6 +115,16 @@ export class Sandbox {
     await this.#apiServer?.stop();
   }
 
+  /** Stops both servers and starts them again. In between, etcd's folder can be copied or replaced. */
+  async restart(meanwhile?: () => void): Promise<void> {
+    await this.stopApiServer();
+    await this.#etcd?.stop();
+    meanwhile?.();
+    await this.#startEtcd();
+    await this.startApiServer();
+    await untilServed(this.admin, await this.admin.list(CRD_TYPE));
+  }
+
   async stop(): Promise<void> {
     await this.stopApiServer();
     await this.#etcd?.stop();
@@ -129,7 +140,6 @@ export class Sandbox {
       `--listen-peer-urls=${peerUrl}`,
       `--initial-advertise-peer-urls=${peerUrl}`,
       `--initial-cluster=default=${peerUrl}`,
-      "--unsafe-no-fsync",
     ];
     // etcd 3.4 refuses to start on arm64 without this.
     const env = { ...process.env, ...(process.arch === "arm64" && { ETCD_UNSUPPORTED_ARCH: "arm64" }) };

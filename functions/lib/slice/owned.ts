@@ -1,5 +1,5 @@
 import { isDeepStrictEqual } from "node:util";
-import { isObject, type Json, type JsonObject, keysOfEither, own, type Path, valueAt } from "../json.ts";
+import { byBytes, isObject, type Json, type JsonObject, keysOfEither, own, type Path, valueAt } from "../json.ts";
 
 export interface OwnedField {
   readonly path: Path;
@@ -40,13 +40,15 @@ function changesIn(path: Path, from: Json, to: Json, redact: (value: Json) => Js
 function changesInMap(path: Path, stored: Json, right: Json): Change[] {
   const before = isObject(stored) ? stored : {};
   const after = isObject(right) ? right : {};
-  return keysOfEither(after, before).flatMap((key) => {
-    const from = own(before, key) ?? null;
-    const to = own(after, key) ?? null;
-    return (from === null) === (to === null)
-      ? changesIn([...path, key], from, to)
-      : [{ path: [...path, key], from, to }];
-  });
+  return keysOfEither(after, before)
+    .sort(byBytes)
+    .flatMap((key) => {
+      const from = own(before, key) ?? null;
+      const to = own(after, key) ?? null;
+      return (from === null) === (to === null)
+        ? changesIn([...path, key], from, to)
+        : [{ path: [...path, key], from, to }];
+    });
 }
 
 /** The drift: none when the stored values mean the same as the right ones. */

@@ -8,7 +8,9 @@ const VALUE_WIDTH = 16;
 const MAX_FIELDS = 12;
 const MAX_VALUE_CHARS = 200;
 
-function fieldName([, ...path]: Path): string {
+function fieldName([top, ...path]: Path): string {
+  // The key of a label or annotation says enough, and is long enough.
+  if (top === "metadata") return path.at(-1) ?? "";
   return path.map((key, index) => (/^\w+$/.test(key) ? `${index > 0 ? "." : ""}${key}` : `[${key}]`)).join("");
 }
 

@@ -38,7 +38,7 @@ function groupLines(alike: NonEmpty<Entry>, detailed: boolean, style: Style): st
   const { red, yellow, green, cyan } = style.colors;
   const paint = { failed: red, drifted: yellow, patched: green, held: cyan }[result.outcome];
   const [first = "", ...rest] = wrapped(title(alike), OUTCOME_WIDTH, style);
-  const changes = detailed && result.outcome !== "failed" ? alike.flatMap((entry) => entry.result.changes) : [];
+  const changes = detailed && !("reason" in result) ? alike.flatMap((entry) => entry.result.changes) : [];
   return [
     `  ${paint(result.outcome.padEnd(OUTCOME_WIDTH - 2))}${first.trimStart()}`,
     ...rest,
@@ -56,7 +56,7 @@ function sliceLines(report: SliceReport, style: Style): string[] {
   const rank = ([{ result }]: NonEmpty<Entry>): number => ORDER.indexOf(result.outcome);
   const groups = [...groupBy(sortedEntries(report), likeness).values()].sort((a, b) => rank(a) - rank(b));
   const omitted = groups.slice(MAX_NAMED).flat().length;
-  const hasColumns = report.entries.some(({ result }) => result.outcome !== "failed" && result.changes.length > 0);
+  const hasColumns = report.entries.some(({ result }) => !("reason" in result));
   return [
     hasColumns ? columnHeads(heading, style) : bold(heading),
     ...groups.slice(0, MAX_NAMED).flatMap((alike, index) => groupLines(alike, index < MAX_DETAILED, style)),

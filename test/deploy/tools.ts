@@ -1,0 +1,88 @@
+import { cpSync } from "node:fs";
+import { join } from "node:path";
+import { loadAll } from "js-yaml";
+import { THIS_MACHINE } from "../../infra/sandbox/binaries.ts";
+import { condaPrograms } from "../../infra/sandbox/conda.ts";
+import { until } from "../../infra/sandbox/until.ts";
+import { launch, ROOT, succeed } from "../support/cli.ts";
+import { tokenFor } from "../support/control-plane.ts";
+import { scratch } from "../support/loopback.ts";
+import * as make from "../support/objects.ts";
+
+const PACKAGES = ["kubernetes-helm=4.2.0", "nodejs=24", "moto=5.1.22", "flask", "flask-cors", "jsonpath-ng"];
+const bin = await condaPrograms(PACKAGES, THIS_MACHINE);
+
+export const [HELM, NODE_24, MOTO] = ["helm", "node", "moto_server"].map((name) => join(bin, name));
+export const CHART = `${ROOT}infra/chart`;
+export const RELEASE_NAMESPACE = "fleet-status";
+
+const HOME = scratch();
+const settings = (values) => Object.entries(values).map(([key, value]) => `--set-json=${key}=${JSON.stringify(value)}`);
+
+export function helmTemplate(values = {}, ...args) {
+  return launch(HELM, ["template", "fleet-status", CHART, "-n", RELEASE_NAMESPACE, ...settings(values), ...args], {
+    env: { HOME },
+  }).exited;
+}
+
+export async function rendered(values, ...args) {
+  const { code, stdout, stderr } = await helmTemplate(values, ...args);
+  if (code !== 0) throw new Error(stderr);
+  return loadAll(stdout).filter(Boolean);
+}
+
+/** Installs the chart. Returns what its pod would be started with, and a token for the functions' identity. */
+export async function installChart(sandbox, values) {
+  const { admin } = sandbox;
+  // The pod must pass the strictest Pod Security level; a warning is all that a server without controllers can give.
+  const labels = { "pod-security.kubernetes.io/warn": "restricted" };
+  await admin.create(make.changed(make.namespace(RELEASE_NAMESPACE), { metadata: { labels } }));
+  const args = [
+    "install",
+    "fleet-status",
+    CHART,
+    "-n",
+    RELEASE_NAMESPACE,
+    "--kubeconfig",
+    sandbox.kubeconfig(sandbox.tokens.admin),
+  ];
+  const { code, stderr } = await launch(HELM, [...args, ...settings(values)], { env: { HOME } }).exited;
+  if (code !== 0 || stderr !== "") throw new Error(`helm install: ${stderr}`);
+
+  const deployment = await admin.request(
+    "GET",
+    `/apis/apps/v1/namespaces/${RELEASE_NAMESPACE}/deployments/fleet-status`,
+  );
+  const { serviceAccountName, containers } = deployment.spec.template.spec;
+  const podToken = await tokenFor(admin, RELEASE_NAMESPACE, serviceAccountName);
+  const podArgs = [
+    ...containers[0].args.map((arg) => arg.replace("$(POD_IP)", "127.0.0.1")),
+    "--kubeconfig",
+    sandbox.kubeconfig(podToken),
+  ];
+  return { podArgs, podToken, functionsToken: await tokenFor(admin, RELEASE_NAMESPACE, "fleet-status-functions") };
+}
+
+/** The server loads a new policy within a second or so. */
+export function untilPolicyHolds(functions) {
+  const path = "/api/v1/namespaces/default?dryRun=All";
+  return until("the policy", async () =>
+    JSON.stringify(await functions("PATCH", path, { metadata: { labels: { a: "b" } } })).includes("denied request"),
+  );
+}
+
+/** Runs `osls` on a copy of the service, so that tests do not share its output folder. */
+export function serviceCopy() {
+  const cwd = scratch();
+  for (const path of ["serverless.yml", "infra/aws", "dist"]) cpSync(ROOT + path, join(cwd, path), { recursive: true });
+  const options = (env) => ({ cwd, env: { HOME, ...env } });
+  const osls = `${ROOT}node_modules/.bin/osls`;
+  return {
+    output: join(cwd, ".serverless"),
+    folder: cwd,
+    succeed: (args, env) => succeed(osls, args, options(env)),
+    attempt: (args, env) => launch(osls, args, options(env)).exited,
+  };
+}
+
+export const params = (values) => Object.entries(values).map(([name, value]) => `--param=${name}=${value}`);

@@ -1,0 +1,50 @@
+import { vi } from "vitest";
+import { delay, pauseClock, simulate } from "../support/paused-clock.ts";
+import { seeded } from "../support/random.ts";
+import { Faults } from "./faults.ts";
+import { runHistory } from "./history.ts";
+import { Installation } from "./installation.ts";
+import { SimulatedServer } from "./simulated-server.ts";
+
+const MINUTE = 60_000;
+
+/** Runs a script on a paused clock and a simulated server. The product's own jitter follows the seed too. */
+async function simulation(seed, script) {
+  const systemRandom = Math.random;
+  const random = seeded(seed);
+  Math.random = random.next;
+  pauseClock();
+  try {
+    return await simulate(script(new SimulatedServer(random), random));
+  } finally {
+    vi.useRealTimers();
+    Math.random = systemRandom;
+  }
+}
+
+export function simulatedHistory(seed) {
+  return simulation(seed, (server, random) =>
+    runHistory(seed, random, {
+      admin: server.admin,
+      transport: server,
+      longMs: 30_000,
+      restartsAt: () => random.chance(0.005),
+      restart: () => server.restart(),
+      // Longer than a silent watch, then the longest back-off, then the brake's longest gap.
+      settle: () => delay(25 * MINUTE),
+      quiet: () => delay(10 * MINUTE),
+    }),
+  );
+}
+
+/** A scripted history with no random faults. The script starts the forwarder when it has set its scene. */
+export function scenario(mode, script) {
+  return simulation(0, async (server, random) => {
+    const installation = new Installation(server, new Faults(random, 1000, []), mode);
+    try {
+      return await script(server.admin, installation);
+    } finally {
+      await installation.stop();
+    }
+  });
+}

@@ -1,0 +1,135 @@
+import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { FLEET_CRDS } from "../../infra/sandbox/crds.ts";
+import { until } from "../../infra/sandbox/until.ts";
+import { cli, cliJson, daemon } from "../support/cli.ts";
+import { audit, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
+import { kubeconfigText, scratchFile } from "../support/loopback.ts";
+import * as make from "../support/objects.ts";
+import { metric } from "../support/telemetry.ts";
+
+// On our own CRDs, which take the malformed objects that the real ones refuse.
+
+let sandbox;
+let admin;
+beforeAll(async () => {
+  sandbox = await startSandbox(FLEET_CRDS);
+  admin = sandbox.admin;
+});
+afterAll(() => sandbox?.stop());
+
+const groupOf = (namespace, name) =>
+  make.fleetObject("ClusterGroup", namespace, name, { spec: { selector: { matchLabels: { group: name } } } });
+const memberOf = (namespace, group, name, summary) =>
+  make.fleetObject("Cluster", namespace, name, { labels: { group }, status: { summary } });
+
+describe("a missing right", () => {
+  const RBAC = "rbac.authorization.k8s.io";
+  let accounts = 0;
+  async function allowed(...rules) {
+    const metadata = { name: `account-${++accounts}` };
+    await admin.create(
+      { apiVersion: "v1", kind: "ServiceAccount", metadata: { ...metadata, namespace: "rights" } },
+      {
+        apiVersion: `${RBAC}/v1`,
+        kind: "ClusterRole",
+        metadata,
+        rules: rules.map(([verbs, apiGroups]) => ({ verbs, apiGroups, resources: ["*"] })),
+      },
+      {
+        apiVersion: `${RBAC}/v1`,
+        kind: "ClusterRoleBinding",
+        metadata,
+        roleRef: { apiGroup: RBAC, kind: "ClusterRole", ...metadata },
+        subjects: [{ kind: "ServiceAccount", namespace: "rights", ...metadata }],
+      },
+    );
+    return ["-n", "rights", "--kubeconfig", sandbox.kubeconfig(await tokenFor(admin, "rights", metadata.name))];
+  }
+  const oneLine = (text) => ({ code: 2, stderr: expect.stringMatching(new RegExp(`^error: .*${text}.*\\n$`)) });
+
+  beforeAll(() =>
+    admin.create(
+      make.namespace("rights"),
+      make.namespace("cluster-rights-c"),
+      groupOf("rights", "g"),
+      make.bundle("rights", "app", "v2"),
+      make.bundleDeployment({ workspace: "rights", cluster: "c", bundle: "app", commit: "v1" }),
+    ),
+  );
+
+  test.each(["check", "backfill", "run"])("to list: %s names it and the remedy, once", async (command) => {
+    const result = await cli([command, "--slice", "group-count", ...(await allowed())]);
+    expect(result).toMatchObject({ ...oneLine("cannot list cluster.*: 403 Forbidden; grant"), stdout: "" });
+  });
+
+  test("to watch: `run` does not start", async () => {
+    expect(await cli(["run", "--slice", "group-count", ...(await allowed([["list"], ["*"]]))])).toMatchObject(
+      oneLine("cannot watch cluster"),
+    );
+  });
+
+  test("to patch: `check` does not need it, and `backfill` names it", async () => {
+    const flags = ["--slice", "group-count", ...(await allowed([["get", "list"], ["*"]]))];
+    expect(await cli(["check", ...flags])).toMatchObject({ code: 1, stderr: "" });
+    expect(await cli(["backfill", ...flags])).toMatchObject(
+      oneLine("cannot patch clustergroups.fleet.cattle.io/status: 403"),
+    );
+  });
+
+  test("to read Fleet's Deployment: labels are held, unless the version is stated", async () => {
+    const flags = ["--slice", "commit-label", ...(await allowed([["*"], ["fleet.cattle.io"]]))];
+    const run = await daemon(["run", ...flags]);
+    await until("the hold", () => run.logs("held").length > 0);
+    await run.stop();
+    expect(run.logs("held")[0].reason).toContain("cannot be read; grant that, or state --fleet-version");
+    expect((await cliJson(["backfill", "--fleet-version", "0.16.1", ...flags])).results).toMatchObject([
+      { outcome: "patched" },
+    ]);
+  });
+
+  test("a refused token, or an unknown certificate authority, is named without the token", async () => {
+    const refused = await cli(["check", "--kubeconfig", sandbox.kubeconfig("secret-token")]);
+    const untrusted = await cli([
+      "check",
+      "--kubeconfig",
+      scratchFile(kubeconfigText({ cluster: { server: sandbox.server } })),
+    ]);
+    expect(refused).toMatchObject(oneLine("401 Unauthorized"));
+    expect(untrusted).toMatchObject(oneLine("check the kubeconfig's certificate authority"));
+    expect(refused.stderr + untrusted.stderr).not.toContain("secret-token");
+  });
+});
+
+test("a malformed or oversized object fails alone, and is not retried", async () => {
+  const large = { nonReadyResources: [{ name: "app", message: "hunter2 ".repeat(110_000) }] };
+  await admin.create(
+    make.namespace("mixed"),
+    ...["fine", "malformed", "oversized"].map((name) => groupOf("mixed", name)),
+    memberOf("mixed", "fine", "a", { ready: 1, desiredReady: 1 }),
+    memberOf("mixed", "malformed", "b", { ready: "hunter2" }),
+    memberOf("mixed", "oversized", "c", large),
+    memberOf("mixed", "oversized", "d", large),
+  );
+  const flags = ["-n", "mixed", "--slice", "group-count", "--kubeconfig", sandbox.kubeconfig()];
+  const report = await cliJson(["backfill", ...flags]);
+  expect(report).toMatchObject({
+    code: 2,
+    results: [
+      { name: "fine", outcome: "patched" },
+      {
+        name: "malformed",
+        outcome: "failed",
+        reason: expect.stringContaining("Cluster mixed/b is malformed: status.summary.ready"),
+      },
+      { name: "oversized", outcome: "failed", reason: expect.stringContaining("etcd's size limit") },
+    ],
+  });
+
+  const requests = audit(sandbox);
+  const run = await daemon(["run", ...flags]);
+  await until("the sweep", async () => metric(await run.metrics(), "outcomes_total") === 2);
+  expect(metric(await run.metrics(), "pending_scopes")).toBe(0);
+  const { stderr } = await run.stop();
+  expect(requests().filter(isWrite)).toHaveLength(1);
+  expect(stderr + JSON.stringify(report)).not.toContain("hunter2");
+});

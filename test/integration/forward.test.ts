@@ -1,0 +1,150 @@
+import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
+import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import { changeEvent } from "../../events/change-event.ts";
+import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
+import { EventBridgePublisher } from "../../infra/forwarder/eventbridge.ts";
+import { until } from "../../infra/sandbox/until.ts";
+import { cli, daemon } from "../support/cli.ts";
+import { audit, createAll, isWrite, startSandbox } from "../support/control-plane.ts";
+import { fakeAws } from "../support/fake-aws.ts";
+import * as make from "../support/objects.ts";
+import { metric } from "../support/telemetry.ts";
+
+const NAMES = Array.from({ length: 25 }, (_, index) => `repo-${index}`);
+const deploymentOf = (repo) =>
+  make.bundleDeployment({ workspace: "w", cluster: "c", bundle: repo, repo, resources: 1 });
+const bundle = make.changed(make.bundle("w", "app", "v1"), {
+  spec: { resources: [{ name: "secret.yaml", content: "hunter2" }] },
+});
+
+let sandbox;
+let aws;
+let forward;
+const args = () => ["forward", "--bus", "the-bus", "--kubeconfig", sandbox.kubeconfig()];
+
+beforeAll(async () => {
+  sandbox = await startSandbox();
+  await createAll(sandbox.admin, [
+    make.namespace("w"),
+    make.namespace("cluster-w-c"),
+    bundle,
+    ...NAMES.map(deploymentOf),
+  ]);
+});
+beforeEach(async () => {
+  aws = await fakeAws();
+});
+afterEach(async () => {
+  await forward?.stop("SIGKILL");
+  aws.close();
+});
+afterAll(() => sandbox?.stop());
+
+async function start() {
+  forward = await daemon(args(), { env: { AWS_ENDPOINT_URL: aws.url } });
+  await until("the start-up sweeps", () => aws.accepted.length === 4);
+}
+
+test("a missing bus, or an endpoint that is not there, exits 2 and names the bus", async () => {
+  aws.busExists = false;
+  expect(await cli(args(), { env: { AWS_ENDPOINT_URL: aws.url } })).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/^error: the bus "the-bus" does not exist.*\n$/),
+  });
+  expect(await cli(args())).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/^error: cannot check the bus "the-bus" \(ECONNREFUSED\).*\n$/),
+  });
+});
+
+test("through failed entries, throttling, a hang and an outage, no scope is lost and no more than the scopes is kept", async () => {
+  await start();
+  const requests = audit(sandbox);
+  let round = 0;
+  const changeAll = async () => {
+    round++;
+    for (const name of NAMES)
+      await sandbox.admin.patchStatus(deploymentOf(name), { resourceCounts: { ready: 100 + round } });
+  };
+  const pending = async () => metric(await forward.metrics(), 'pending_scopes{stage="publishing"}');
+  const failures = async () => metric(await forward.metrics(), "publish_failures");
+  let entries = 0;
+
+  const faults = [
+    () => Object.assign(aws, { failsEntry: () => ++entries % 2 === 0 }),
+    () => Object.assign(aws, { mode: "throttle" }),
+    () => Object.assign(aws, { mode: "hang" }),
+    () => aws.close(),
+  ];
+  for (const begin of faults) {
+    const before = await failures();
+    begin();
+    for (let repeat = 0; repeat < 4; repeat++) {
+      await changeAll();
+      expect(await pending()).toBeLessThanOrEqual(NAMES.length);
+    }
+    await until("a failure to publish", async () => (await failures()) > before);
+  }
+  await until("every scope to be pending", async () => (await pending()) === NAMES.length);
+  expect((await forward.get("/readyz")).status).toBe(503);
+  expect(metric(await forward.metrics(), 'oldest_pending_seconds{stage="publishing"}')).toBeGreaterThan(0);
+
+  Object.assign(aws, { mode: "ok", failsEntry: () => false });
+  await aws.reopen();
+  await until("nothing to be pending", async () => metric(await forward.metrics(), "pending_scopes") === 0);
+  for (const name of NAMES) {
+    const last = aws.accepted.findLast(({ slice, scope }) => slice === "per-cluster-counts" && scope.name === name);
+    expect(last.cause.resourceVersion).toBe((await sandbox.admin.get(deploymentOf(name))).metadata.resourceVersion);
+  }
+  expect(Math.max(...aws.calls.map((call) => call.entries.length))).toBe(10);
+  expect((await forward.get("/readyz")).status).toBe(200);
+  expect(requests().filter(isWrite)).toEqual([]);
+  expect(forward.stderr).not.toMatch(/dummy-|Signature/);
+});
+
+test("on SIGTERM it flushes what waits, and its events carry names only", async () => {
+  await start();
+  aws.mode = "throttle";
+  await sandbox.admin.label(bundle, { [COMMIT_LABEL]: "v2" });
+  await until("the change to wait", async () => metric(await forward.metrics(), "pending_scopes") === 1);
+  const exited = forward.stop();
+  aws.mode = "ok";
+  expect((await exited).code).toBe(0);
+  expect(aws.accepted.at(-1)).toEqual({
+    slice: "commit-label",
+    version: 1,
+    scope: { namespace: "w", kind: "Bundle", name: "app" },
+    cause: { reason: "changed", kind: "Bundle", namespace: "w", name: "app", resourceVersion: expect.any(String) },
+  });
+  expect(aws.calls.at(-1).entries[0]).toMatchObject({ EventBusName: "the-bus", Source: "fleet-status" });
+  expect(JSON.stringify(aws.calls) + forward.stderr).not.toContain("hunter2");
+});
+
+test("while the bus is missing events are refused, and its return calls for a sweep", async () => {
+  const client = new EventBridgeClient({
+    endpoint: aws.url,
+    region: "us-east-1",
+    credentials: { accessKeyId: "dummy", secretAccessKey: "dummy" },
+  });
+  const publisher = new EventBridgePublisher("the-bus", client);
+  const stopping = new AbortController();
+  const publish = () => publisher.publish([changeEvent("group-count", {}, { reason: "start" })], stopping.signal);
+  const seen = [];
+  await publisher.checkBus(stopping.signal);
+  const checking = publisher.keepChecking(
+    (level) => seen.push(level),
+    () => seen.push("sweep"),
+    stopping.signal,
+    10,
+  );
+
+  aws.busExists = false;
+  await until("the check to fail", () => seen.includes("error"));
+  await expect(publish()).rejects.toThrow("does not exist");
+  aws.busExists = true;
+  await until("the sweep", () => seen.includes("sweep"));
+  expect(await publish()).toEqual([undefined]);
+  stopping.abort();
+  await checking;
+  expect(seen.filter((what) => what === "sweep")).toHaveLength(1);
+});

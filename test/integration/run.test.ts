@@ -1,0 +1,194 @@
+import { cpSync, rmSync } from "node:fs";
+import { join } from "node:path";
+import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
+import { Cluster } from "../../functions/lib/pass/cluster.ts";
+import { SLICES } from "../../functions/slices.ts";
+import { embed } from "../../infra/embedded/embedded.ts";
+import { installCrds } from "../../infra/sandbox/crds.ts";
+import { namespaceStory } from "../../infra/sandbox/stories.ts";
+import { until } from "../../infra/sandbox/until.ts";
+import { cli, daemon } from "../support/cli.ts";
+import {
+  audit,
+  capiCrds,
+  expectedIn,
+  fleetCrds,
+  isWrite,
+  startSandbox,
+  transportTo,
+  valuesIn,
+} from "../support/control-plane.ts";
+import * as make from "../support/objects.ts";
+import { metric, recordingTelemetry } from "../support/telemetry.ts";
+
+let sandbox;
+let admin;
+let run;
+beforeAll(async () => {
+  sandbox = await startSandbox(fleetCrds());
+  admin = sandbox.admin;
+});
+afterEach(() => run?.stop());
+afterAll(() => sandbox?.stop());
+
+async function start(...args) {
+  run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig(), ...args]);
+}
+
+async function staleWorkspace(name) {
+  const cluster = make.fleetObject("Cluster", name, "c", { labels: { env: "prod" } });
+  const group = make.fleetObject("ClusterGroup", name, "g", {
+    spec: { selector: { matchLabels: { env: "prod" } } },
+    status: { clusterCount: 5 },
+  });
+  await admin.create(make.namespace(name), make.namespace(make.clusterNamespace(name, "c")), cluster, group);
+  const count = async () => (await admin.get(group).catch(() => undefined))?.status.clusterCount;
+  return {
+    cluster,
+    count,
+    countBecomes: (expected) => until(`a count of ${expected}`, async () => (await count()) === expected),
+  };
+}
+
+test("agent check-ins cause no request", async () => {
+  const { cluster } = await staleWorkspace("idle");
+  await cli(["backfill", "--kubeconfig", sandbox.kubeconfig()]);
+  const sweepEnded = audit(sandbox, "fleet-status", "ResponseComplete");
+  await start("--slice", "group-count");
+  await until(
+    "the start-up sweep",
+    () =>
+      sweepEnded().filter(({ verb, objectRef }) => verb === "list" && objectRef.resource === "clusters").length === 2,
+  );
+
+  const requests = audit(sandbox);
+  for (let second = 10; second < 60; second++)
+    await admin.patchStatus(cluster, { agent: { lastSeen: `2026-05-01T12:00:${second}Z` } });
+  await until("the check-ins to be seen", async () => metric(await run.metrics(), "changes_dropped") === 50);
+  expect(requests()).toEqual([]);
+  expect(metric(await run.metrics(), "events_published")).toBe(1);
+});
+
+test("--dry-run only logs", async () => {
+  const { count } = await staleWorkspace("dry");
+  const requests = audit(sandbox);
+  await start("--dry-run");
+  const [line] = await until("the log line", () => run.logs("drifted").length > 0 && run.logs("drifted"));
+  expect(line).toMatchObject({
+    namespace: "dry",
+    name: "g",
+    changes: expect.arrayContaining([{ path: ["status", "clusterCount"], from: 5, to: 1 }]),
+  });
+  expect((await run.stop("SIGINT")).code).toBe(0);
+  expect([await count(), requests().filter(isWrite)]).toEqual([5, []]);
+});
+
+test("-n keeps to one workspace, in the periodic sweep too", async () => {
+  const [inside, outside] = [await staleWorkspace("inside"), await staleWorkspace("outside")];
+  await start("-n", "inside", "--sweep-interval", "1s");
+  await inside.countBecomes(1);
+  await admin.label(outside.cluster, { env: null });
+  await until(
+    "two periodic sweeps",
+    async () => metric(await run.metrics(), 'events_published_total{slice="commit-label"}') >= 3,
+  );
+  expect(await outside.count()).toBe(5);
+});
+
+test("it serves health and metrics, with no series for an object", async () => {
+  const { countBecomes } = await staleWorkspace("measured");
+  await start();
+  await countBecomes(1);
+  await until(
+    "the outcome",
+    async () => metric(await run.metrics(), 'outcomes_total{slice="group-count",outcome="patched"}') > 0,
+  );
+  expect(
+    await Promise.all(["/healthz", "/readyz", "/other"].map(async (path) => (await run.get(path)).status)),
+  ).toEqual([200, 200, 404]);
+  const text = await run.metrics();
+  for (const name of [
+    "watch_restarts",
+    "changes_dropped",
+    "changes_merged",
+    "pending_scopes",
+    "oldest_pending",
+    "publish_failures",
+    "contested_scopes",
+  ]) {
+    expect(text).toContain(`# TYPE fleet_status_${name}`);
+  }
+  expect(text).not.toContain("measured");
+});
+
+test("a label follows when the hold on it ends: an upgrade from an unsafe Fleet", async () => {
+  await staleWorkspace("held");
+  const controller = make.fleetController("rancher/fleet:v0.13.6", "held");
+  const deployment = make.bundleDeployment({ workspace: "held", cluster: "c", bundle: "app", commit: "v1" });
+  const commit = async () => (await admin.get(deployment)).metadata.labels[COMMIT_LABEL];
+  await admin.create(controller, make.bundle("held", "app", "v2"), deployment);
+  await start();
+  await until("the hold", () => run.logs("held").length > 0);
+  expect([run.logs("held")[0].reason, await commit()]).toEqual([
+    expect.stringContaining("Fleet v0.13.6 deletes"),
+    "v1",
+  ]);
+  await admin.patch(controller, { spec: make.fleetController("rancher/fleet:v0.13.9").spec });
+  await until("the label", async () => (await commit()) === "v2");
+});
+
+test("it goes on after a restart of the API server, and is not ready meanwhile", async () => {
+  const { cluster, countBecomes } = await staleWorkspace("restarted");
+  await start();
+  await countBecomes(1);
+  await sandbox.stopApiServer();
+  await until("it to be unready", async () => (await run.get("/readyz")).status === 503);
+  expect((await run.get("/healthz")).status).toBe(200);
+  await sandbox.startApiServer();
+  await until("the change to be taken", () => admin.label(cluster, { env: null }).catch(() => false));
+  await countBecomes(0);
+  await until("it to be ready", async () => (await run.get("/readyz")).status === 200);
+});
+
+test("it lists again when the server's versions went back, even if it never saw the server away", async () => {
+  const { cluster, countBecomes } = await staleWorkspace("restored");
+  const [data, backup] = [join(sandbox.folder, "etcd"), join(sandbox.folder, "backup")];
+  await sandbox.restart(() => cpSync(data, backup, { recursive: true }));
+
+  // As behind a load balancer that holds requests until a server is back.
+  let gate;
+  const inner = transportTo(sandbox);
+  const transport = { send: async (request) => inner.send(await Promise.resolve(gate).then(() => request)) };
+  const telemetry = recordingTelemetry();
+  run = embed({
+    cluster: new Cluster(transport),
+    slices: SLICES,
+    scope: { namespace: "restored" },
+    settings: {},
+    dryRun: false,
+    sweepEveryMs: 0,
+    telemetry,
+  });
+  await run.forwarder.start();
+  for (let change = 0; change < 200; change++) await admin.label(cluster, { env: null, n: `${change}` });
+  await countBecomes(0);
+
+  gate = sandbox.restart(() => {
+    rmSync(data, { recursive: true });
+    cpSync(backup, data, { recursive: true });
+  });
+  await gate;
+  await countBecomes(1);
+  expect(telemetry.lines).toContainEqual(expect.objectContaining({ reason: "the server's versions went back" }));
+});
+
+test("it starts a slice whose CRD is installed later", async () => {
+  await start();
+  expect(run.logs("skipped")).toMatchObject([
+    { slice: "namespace-annotation", reason: "Cluster API is not installed" },
+  ]);
+  await installCrds(admin, capiCrds());
+  const story = namespaceStory("late");
+  expect(await valuesIn(admin, story)).toEqual(expectedIn(story));
+});

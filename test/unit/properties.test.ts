@@ -1,0 +1,172 @@
+import fc from "fast-check";
+import { expect, test } from "vitest";
+import * as label from "../../functions/lib/fleet/labels.ts";
+import { runPass } from "../../functions/lib/pass/pass.ts";
+import { MARKER_ANNOTATION, WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
+import * as make from "../support/objects.ts";
+import { applyMergePatch, trespasses } from "../support/ownership.ts";
+import { checkObjects, passOptions, savedReader } from "../support/passes.ts";
+
+const RUNS = { seed: 20_260_101, numRuns: 300 };
+
+const some = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true });
+const oneOf = fc.constantFrom;
+const small = fc.nat(3);
+const counts = some({ ready: small, desiredReady: small, missing: small, orphaned: small });
+const entries = fc.array(
+  some({ name: oneOf("a", "b"), bundleState: oneOf("Modified", "ErrApplied", "Odd"), message: fc.string() }),
+  { maxLength: 7 },
+);
+const summary = some({
+  ready: small,
+  desiredReady: small,
+  pending: small,
+  errApplied: small,
+  nonReadyResources: entries,
+});
+const foreign = { conditions: fc.constant([{ type: "Ready", status: "True" }]), pollingCommit: fc.string() };
+const display = some({
+  state: fc.string(),
+  message: fc.string(),
+  readyClusters: fc.string(),
+  readyBundleDeployments: fc.string(),
+});
+const commit = oneOf("v1", "1.10", "");
+
+/** Any of the named objects, each changed by a random patch. */
+const objects = (names, base, patch) =>
+  fc
+    .tuple(fc.subarray(names), fc.array(patch, { minLength: names.length, maxLength: names.length }))
+    .map(([chosen, patches]) => chosen.map((name, index) => applyMergePatch(base(name), patches[index])));
+const CLUSTERS = ["c-2", "c-10", "constructor", "7up"];
+
+const workspace = fc
+  .tuple(
+    objects(
+      CLUSTERS,
+      (name) => make.fleetObject("Cluster", "w", name),
+      some({
+        metadata: some({ labels: some({ env: oneOf("prod", "dev") }) }),
+        status: some({ summary, resourceCounts: counts }),
+      }),
+    ),
+    objects(
+      ["g", "h"],
+      (name) => make.fleetObject("ClusterGroup", "w", name),
+      some({
+        spec: some({ selector: some({ matchLabels: some({ env: oneOf("prod", "dev") }) }) }),
+        status: some({
+          clusterCount: small,
+          nonReadyClusters: fc.subarray(CLUSTERS),
+          summary,
+          resourceCounts: counts,
+          display,
+          ...foreign,
+        }),
+      }),
+    ),
+    objects(
+      ["GitRepo", "HelmOp"],
+      (kind) => ({ ...make.gitRepo("w", "web"), kind }),
+      some({
+        status: some({
+          readyClusters: small,
+          summary,
+          display,
+          perClusterResourceCounts: some({ "w/c-2": counts, "w/gone": counts }),
+          ...foreign,
+        }),
+      }),
+    ),
+    objects(
+      ["app"],
+      (name) => make.bundle("w", name),
+      some({ metadata: some({ labels: some({ [label.COMMIT_LABEL]: commit }) }) }),
+    ),
+    ...["app", "db"].map((bundle) =>
+      objects(
+        CLUSTERS,
+        (cluster) => make.bundleDeployment({ workspace: "w", cluster, bundle, repo: "web", resources: 1 }),
+        some({
+          metadata: some({ labels: some({ [label.COMMIT_LABEL]: commit, [label.HELM_OP_LABEL]: fc.constant("web") }) }),
+          spec: some({ deploymentID: oneOf("s-1", "s-2") }),
+          status: some({ ready: fc.boolean(), nonModified: fc.boolean(), resourceCounts: counts }),
+        }),
+      ),
+    ),
+    objects(
+      ["n", "m"],
+      make.namespace,
+      some({
+        metadata: some({
+          annotations: some({
+            [WORKSPACE_ANNOTATION]: oneOf("true", "false"),
+            [MARKER_ANNOTATION]: oneOf("true"),
+            other: fc.string(),
+          }),
+        }),
+      }),
+    ),
+    objects(
+      ["n", "m"],
+      (namespace) => make.capiCluster(namespace, "c"),
+      some({ status: some({ controlPlaneReady: fc.boolean() }) }),
+    ),
+  )
+  .map((lists) => lists.flat());
+
+/** Runs a writing pass whose patches go to a copy of the objects. */
+async function repaired(before) {
+  const after = [...before];
+  const patches = [];
+  const writer = {
+    async patch(kind, ref, _subresource, patch) {
+      const index = after.findIndex(
+        ({ kind: name, metadata }) =>
+          name === kind.kind && metadata.name === ref.name && metadata.namespace === ref.namespace,
+      );
+      patches.push({ plural: kind.plural, patch });
+      after[index] = applyMergePatch(after[index], JSON.parse(JSON.stringify(patch)));
+      return after[index];
+    },
+  };
+  await runPass(passOptions({ reader: savedReader(before), writer }));
+  return { after, patches };
+}
+
+test("the order of inputs does not matter", async () => {
+  const shuffled = workspace.chain((all) =>
+    fc.tuple(fc.constant(all), fc.shuffledSubarray(all, { minLength: all.length })),
+  );
+  await fc.assert(
+    fc.asyncProperty(shuffled, async ([one, other]) => {
+      expect(await checkObjects(other)).toEqual(await checkObjects(one));
+    }),
+    RUNS,
+  );
+});
+
+test("a second pass is empty", async () => {
+  await fc.assert(
+    fc.asyncProperty(workspace, async (before) => {
+      const first = await repaired(before);
+      expect(first.patches.length).toBe((await checkObjects(before)).totals.drifted);
+      expect((await repaired(first.after)).patches).toEqual([]);
+    }),
+    RUNS,
+  );
+});
+
+test("no patch leaves its slice", async () => {
+  const seen = new Set();
+  await fc.assert(
+    fc.asyncProperty(workspace, async (before) => {
+      for (const { plural, patch } of (await repaired(before)).patches) {
+        seen.add(plural);
+        expect(trespasses(plural, patch)).toEqual([]);
+      }
+    }),
+    RUNS,
+  );
+  expect(seen.size).toBe(5);
+});

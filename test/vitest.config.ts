@@ -1,0 +1,22 @@
+import { defineConfig } from "vitest/config";
+
+const project = (name: string, testTimeout: number) => ({
+  test: { name, include: [`test/${name}/**/*.test.ts`], testTimeout, hookTimeout: 900_000 },
+});
+
+export default defineConfig({
+  root: new URL("..", import.meta.url).pathname,
+  test: {
+    globalSetup: "test/support/global-setup.ts",
+    // Most files start a control plane of their own.
+    maxWorkers: 2,
+    projects: [
+      project("unit", 60_000),
+      project("integration", 180_000),
+      project("faults", 600_000),
+      // One file at a time: the first installs the tools that they share.
+      { test: { ...project("deploy", 600_000).test, maxWorkers: 1, sequence: { groupOrder: 1 } } },
+      project("fleet", 900_000),
+    ],
+  },
+});
