@@ -44,13 +44,13 @@ export class Announcer {
   }
 
   change(change: RoutedChange): void {
-    const { slice, scope, cause, object } = change;
+    const { slice, scope, owned } = change;
     this.#pacer.note({
       key: `${slice.name}:${scopeKey(scope)}`,
       item: change,
       inputs: this.#feeds.get(slice.input)?.sizeOf(slice.input, scope) ?? 0,
       quietMs: slice.fleetGoesFirst?.quietMs,
-      ownedBy: cause.reason === "owned" ? object : undefined,
+      owned,
     });
   }
 

@@ -16,7 +16,7 @@ export interface RoutedChange {
   readonly slice: Slice;
   readonly scope: Scope;
   readonly cause: Cause & Pick<ScopeChange, "reason">;
-  readonly object: string;
+  readonly owned: ScopeChange["owned"];
 }
 
 /** One watched list, routed to every slice that has a view of it. */
@@ -56,11 +56,11 @@ export class Feed {
     const key = refKey(metadata);
     return this.routes.flatMap(({ slice, view, tracker }) => {
       const changes = deleted ? tracker.delete(key) : tracker.put(key, observe(view, object, metadata));
-      return changes.map(({ scope, reason }) => ({
+      return changes.map(({ scope, reason, owned }) => ({
         slice,
         scope,
         cause: { reason, kind: this.kind.kind, namespace, name, resourceVersion },
-        object: key,
+        owned,
       }));
     });
   }

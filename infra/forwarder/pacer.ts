@@ -1,4 +1,4 @@
-import { Brake } from "./brake.ts";
+import { Brake, type OwnedChange } from "./brake.ts";
 import type { Backlog } from "./telemetry.ts";
 
 const MAX_WAIT_FOR_QUIET_MS = 60_000;
@@ -11,8 +11,8 @@ export interface PacedChange<Item> {
   readonly inputs: number;
   /** Wait until no change has come for this long, instead of announcing the first at once. */
   readonly quietMs?: number | undefined;
-  /** The target whose owned fields changed; absent when an input did. */
-  readonly ownedBy?: string | undefined;
+  /** Absent when an input changed. */
+  readonly owned?: OwnedChange | undefined;
 }
 
 export interface PacerListener<Item> {
@@ -64,8 +64,8 @@ export class Pacer<Item> implements Backlog {
     pace.changedAt = now;
 
     const wasContested = pace.brake.contested;
-    if (change.ownedBy === undefined) pace.brake.release();
-    else pace.brake.ownedChanged(change.ownedBy);
+    if (change.owned === undefined) pace.brake.release();
+    else pace.brake.ownedChanged(change.owned);
     if (pace.brake.contested !== wasContested) this.#listener.contested(change.item, pace.brake.contested);
 
     const waitMs = this.#dueAt(pace, pace.waitingSince) - now;

@@ -1,11 +1,13 @@
 import { hash } from "node:crypto";
 import { type Scope, scopeKey } from "../../events/scope.ts";
 import { type Observed, usedOf } from "../../functions/lib/slice/view.ts";
+import type { OwnedChange } from "./brake.ts";
 
 export interface ScopeChange {
   readonly scope: Scope;
   /** `left`: the object now belongs elsewhere. `owned`: someone, perhaps we, wrote the target's owned fields. */
   readonly reason: "added" | "changed" | "deleted" | "left" | "owned";
+  readonly owned?: OwnedChange;
 }
 
 /** Shared by all the objects of a scope. */
@@ -57,7 +59,8 @@ export class Tracker {
     for (const membership of after.memberships) {
       const { scope } = membership;
       if (!before.memberships.includes(membership)) changes.push({ scope, reason: "added" });
-      else if (before.owned !== after.owned) changes.push({ scope, reason: "owned" });
+      else if (before.owned !== after.owned)
+        changes.push({ scope, reason: "owned", owned: { target: key, value: after.owned } });
       else if (before.used !== after.used) changes.push({ scope, reason: "changed" });
     }
     return changes;

@@ -71,6 +71,10 @@ export class Sandbox {
     return this.#apiServer?.pid;
   }
 
+  get etcdPid(): number | undefined {
+    return this.#etcd?.pid;
+  }
+
   /** Writes a kubeconfig for a token, and returns its path. */
   kubeconfig(token = this.tokens["fleet-status"]): string {
     const cluster = { server: this.server, "certificate-authority-data": Buffer.from(this.ca).toString("base64") };

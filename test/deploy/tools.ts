@@ -9,7 +9,15 @@ import { tokenFor } from "../support/control-plane.ts";
 import { scratch } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 
-const PACKAGES = ["kubernetes-helm=4.2.0", "nodejs=24", "moto=5.1.22", "flask", "flask-cors", "jsonpath-ng"];
+const PACKAGES = [
+  "kubernetes-helm=4.2.0",
+  "nodejs=24",
+  "moto=5.1.22",
+  "flask",
+  "flask-cors",
+  "jsonpath-ng",
+  "cfn-lint",
+];
 const bin = await condaPrograms(PACKAGES, THIS_MACHINE);
 
 export const [HELM, NODE_24, MOTO] = ["helm", "node", "moto_server"].map((name) => join(bin, name));

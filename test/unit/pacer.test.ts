@@ -15,7 +15,18 @@ function paced(defaults = {}) {
     merged() {},
     contested: (_, contested) => seen.contested.push(contested),
   });
-  const note = (change) => pacer.note({ key: "scope", item: "change", inputs: 1, ...defaults, ...change });
+  let changes = 0;
+  /** `swings` names a target whose owned fields go to and fro. */
+  const note = (change) => {
+    const { swings, ...rest } = { ...defaults, ...change };
+    pacer.note({
+      key: "scope",
+      item: "change",
+      inputs: 1,
+      owned: swings && { target: swings, value: changes++ % 2 },
+      ...rest,
+    });
+  };
   const keepChanging = (ms, change) => {
     for (let elapsed = 0; elapsed < ms; elapsed += 10) {
       note(change);
@@ -86,30 +97,42 @@ test("the wait for quiet has a ceiling", () => {
   expect(seen.at).toEqual([60_000]);
 });
 
-test("the fourth change to one target's owned fields contests the scope", () => {
-  const { note, seen } = paced({ ownedBy: "target" });
-  for (let count = 0; count < 3; count++) note();
+test("the third time that a target's owned fields go back contests the scope", () => {
+  const { note, seen } = paced({ swings: "target" });
+  for (let count = 0; count < 4; count++) note();
   expect(seen.contested).toEqual([]);
   note();
   expect(seen.contested).toEqual([true]);
 });
 
+test("so it is with a rival whose value differs each time", () => {
+  const { note, seen } = paced();
+  for (const value of [0, 1, 0, 2, 0, 3, 0]) note({ owned: { target: "target", value } });
+  expect(seen.contested).toEqual([true]);
+});
+
+test("a run of stale values from a Fleet that is catching up does not", () => {
+  const { note, seen } = paced();
+  for (const value of [1, 2, 0, 3, 0, 4, 5, 6, 7, 0]) note({ owned: { target: "target", value } });
+  expect(seen.contested).toEqual([]);
+});
+
 test("changes to different targets, or with an input change between, do not", () => {
   const { note, seen } = paced();
-  for (let count = 0; count < 20; count++) note({ ownedBy: `target-${count}` });
-  for (let count = 0; count < 20; count++) note({ ownedBy: count % 4 === 0 ? undefined : "target" });
+  for (let count = 0; count < 20; count++) note({ swings: `target-${count}` });
+  for (let count = 0; count < 20; count++) note({ swings: count % 4 === 0 ? undefined : "target" });
   expect(seen.contested).toEqual([]);
 });
 
 test("a contested scope's gap doubles up to ten minutes", () => {
-  const { keepChanging, gaps } = paced({ ownedBy: "target" });
+  const { keepChanging, gaps } = paced({ swings: "target" });
   keepChanging(40 * 60_000);
   expect(gaps().map((gap) => gap / 1000)).toEqual([1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 600, 600]);
 });
 
 test("an input change releases the brake, and what waited goes out", () => {
   const { keepChanging, note, seen } = paced();
-  keepChanging(100_000, { ownedBy: "target" });
+  keepChanging(100_000, { swings: "target" });
   note();
   expect(seen.contested).toEqual([true, false]);
   expect(seen.at.at(-1)).toBe(100_000);
@@ -117,7 +140,7 @@ test("an input change releases the brake, and what waited goes out", () => {
 
 test("twenty quiet minutes release the brake, and nothing of the scope is kept", () => {
   const { keepChanging, seen } = paced();
-  keepChanging(500, { ownedBy: "target" });
+  keepChanging(500, { swings: "target" });
   vi.advanceTimersByTime(19 * 60_000);
   expect(seen.contested).toEqual([true]);
   vi.advanceTimersByTime(2 * 60_000);

@@ -1,0 +1,60 @@
+// The baseline: the same API calls with nothing around them.
+//   bare.mjs list KUBECONFIG           pages through every kind that a backfill reads
+//   bare.mjs react KUBECONFIG WORKSPACE REPO   on each change to a deployment: GET, LIST, PATCH
+import { once } from "node:events";
+import { readFileSync } from "node:fs";
+import { Agent, request } from "node:https";
+import { createInterface } from "node:readline";
+import { json } from "node:stream/consumers";
+import { createGunzip } from "node:zlib";
+
+const [mode, kubeconfig, workspace, repo] = process.argv.slice(2);
+const { clusters, users } = JSON.parse(readFileSync(kubeconfig, "utf8"));
+const { server, "certificate-authority-data": ca } = clusters[0].cluster;
+const agent = new Agent({ keepAlive: true, ca: atob(ca) });
+const headers = {
+  authorization: `Bearer ${users[0].user.token}`,
+  "accept-encoding": "gzip",
+  "content-type": "application/merge-patch+json",
+};
+const FLEET = "/apis/fleet.cattle.io/v1alpha1";
+
+async function open(path, body) {
+  const outgoing = request(server + path, { agent, headers, method: body ? "PATCH" : "GET" }).end(
+    body && JSON.stringify(body),
+  );
+  const [response] = await once(outgoing, "response");
+  if (response.statusCode !== 200) throw new Error(`${path}: ${response.statusCode}`);
+  return response.headers["content-encoding"] ? response.pipe(createGunzip({ chunkSize: 65_536 })) : response;
+}
+const call = async (path, body) => json(await open(path, body));
+
+if (mode === "list") {
+  const kinds = ["clustergroups", "clusters", "gitrepos", "helmops", "bundledeployments", "bundles"];
+  for (const path of [
+    ...kinds.map((kind) => `${FLEET}/${kind}`),
+    "/api/v1/namespaces",
+    "/apis/cluster.x-k8s.io/v1beta2/clusters",
+  ]) {
+    let token = "";
+    do token = (await call(`${path}?limit=500&continue=${token}`)).metadata.continue;
+    while (token);
+  }
+} else {
+  const deployments = `${FLEET}/bundledeployments?labelSelector=fleet.cattle.io/bundle-namespace=${workspace},fleet.cattle.io/repo-name=${repo}`;
+  const target = `${FLEET}/namespaces/${workspace}/gitrepos/${repo}`;
+  const events = await open(
+    `${deployments}&watch=true&resourceVersion=${(await call(deployments)).metadata.resourceVersion}`,
+  );
+  console.log("watching");
+  for await (const line of createInterface(events)) {
+    const { resourceVersion } = (await call(target)).metadata;
+    const { items } = await call(
+      `${deployments}&resourceVersionMatch=NotOlderThan&resourceVersion=${JSON.parse(line).object.metadata.resourceVersion}`,
+    );
+    await call(`${target}/status`, {
+      metadata: { resourceVersion },
+      status: { readyClusters: items.filter(({ status }) => status.ready).length },
+    });
+  }
+}
