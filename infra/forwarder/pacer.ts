@@ -1,7 +1,8 @@
 import { Brake, type OwnedChange } from "./brake.ts";
 import type { Backlog } from "./telemetry.ts";
 
-const MAX_WAIT_FOR_QUIET_MS = 60_000;
+/** However busy others are with a scope, we look at it after this long. */
+const MAX_WAIT_FOR_OTHERS_MS = 60_000;
 const FORGET_AFTER_MS = 20 * 60_000;
 
 export interface PacedChange<Item> {
@@ -25,6 +26,8 @@ interface Pace<Item> {
   latest: PacedChange<Item>;
   changedAt: number;
   announcedAt: number;
+  /** When anyone last wrote owned fields. */
+  writtenAt: number;
   waitingSince?: number | undefined;
   gapMs: number;
   timer?: NodeJS.Timeout;
@@ -52,6 +55,7 @@ export class Pacer<Item> implements Backlog {
       latest: change,
       changedAt: now,
       announcedAt: Number.NEGATIVE_INFINITY,
+      writtenAt: Number.NEGATIVE_INFINITY,
       gapMs: 0,
       brake: new Brake(),
     };
@@ -62,6 +66,7 @@ export class Pacer<Item> implements Backlog {
     pace.waitingSince ??= now;
     pace.latest = change;
     pace.changedAt = now;
+    if (change.owned !== undefined) pace.writtenAt = now;
 
     const wasContested = pace.brake.contested;
     if (change.owned === undefined) pace.brake.release();
@@ -86,10 +91,10 @@ export class Pacer<Item> implements Backlog {
     for (const { waitingSince } of this.#paces.values()) if (waitingSince !== undefined) yield waitingSince;
   }
 
-  #dueAt({ latest: { quietMs }, changedAt, announcedAt, gapMs, brake }: Pace<Item>, waitingSince: number): number {
-    const paced =
-      quietMs === undefined ? announcedAt + gapMs : Math.min(changedAt + quietMs, waitingSince + MAX_WAIT_FOR_QUIET_MS);
-    return Math.max(paced, announcedAt + brake.gapMs);
+  /** A write restarts the gap: ours, so that writes are a gap apart; Fleet's, so that we keep out of its way. */
+  #dueAt({ latest, changedAt, announcedAt, writtenAt, gapMs, brake }: Pace<Item>, waitingSince: number): number {
+    const paced = latest.quietMs === undefined ? Math.max(announcedAt, writtenAt) + gapMs : changedAt + latest.quietMs;
+    return Math.max(Math.min(paced, waitingSince + MAX_WAIT_FOR_OTHERS_MS), announcedAt + brake.gapMs);
   }
 
   #announce(pace: Pace<Item>): void {

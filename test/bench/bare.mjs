@@ -1,5 +1,6 @@
 // The baseline: the same API calls with nothing around them.
-//   bare.mjs list KUBECONFIG           pages through every kind that a backfill reads
+//   bare.mjs list KUBECONFIG                   pages through every kind that a backfill reads
+//   bare.mjs watch KUBECONFIG                  watches Fleet's kinds, and throws the events away
 //   bare.mjs react KUBECONFIG WORKSPACE REPO   on each change to a deployment: GET, LIST, PATCH
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
@@ -29,13 +30,18 @@ async function open(path, body) {
 }
 const call = async (path, body) => json(await open(path, body));
 
-if (mode === "list") {
-  const kinds = ["clustergroups", "clusters", "gitrepos", "helmops", "bundledeployments", "bundles"];
-  for (const path of [
-    ...kinds.map((kind) => `${FLEET}/${kind}`),
-    "/api/v1/namespaces",
-    "/apis/cluster.x-k8s.io/v1beta2/clusters",
-  ]) {
+const kinds = ["clustergroups", "clusters", "gitrepos", "helmops", "bundledeployments", "bundles"].map(
+  (kind) => `${FLEET}/${kind}`,
+);
+
+if (mode === "watch") {
+  for (const path of kinds) {
+    const { resourceVersion } = (await call(`${path}?limit=1`)).metadata;
+    (await open(`${path}?watch=true&resourceVersion=${resourceVersion}`)).resume();
+  }
+  console.log("watching");
+} else if (mode === "list") {
+  for (const path of [...kinds, "/api/v1/namespaces", "/apis/cluster.x-k8s.io/v1beta2/clusters"]) {
     let token = "";
     do token = (await call(`${path}?limit=500&continue=${token}`)).metadata.continue;
     while (token);

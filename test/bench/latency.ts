@@ -1,15 +1,16 @@
 import { GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { daemon, launch } from "../support/cli.ts";
+import { launch } from "../support/cli.ts";
 import { startSandbox } from "../support/control-plane.ts";
 import { bundleAt, registerCluster, startFleet } from "../support/fleet.ts";
-import { compareRollouts } from "../support/fleet-rollout.ts";
+import { compareRollouts, withRun } from "../support/fleet-rollout.ts";
 import * as make from "../support/objects.ts";
 import { delay } from "../support/paused-clock.ts";
 import { BARE, duration, median, observer, quantile, report, times } from "./measure.ts";
 
 const workspace = "small";
 const CLUSTERS = ["a", "b", "c"];
+const ROLLOUTS = 5;
 
 /** From sending one deployment's change until a watch shows the repo's right status. The changes are far enough apart to be lone ones. */
 async function latencies(sandbox, count, apartMs) {
@@ -28,10 +29,16 @@ async function latencies(sandbox, count, apartMs) {
   return samples;
 }
 
-async function withRun(sandbox, measure) {
-  const run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig()]);
+async function withBare(sandbox, mode, ...args) {
+  const script = launch(process.execPath, [BARE, mode, sandbox.kubeconfig(), ...args]);
+  await until("the bare script", () => script.stdout);
+  return { stop: () => script.child.kill() };
+}
+
+async function during(starting, measure) {
+  const companion = await starting;
   const samples = await measure();
-  await run.stop();
+  await companion.stop();
   return samples;
 }
 
@@ -48,11 +55,9 @@ export async function latency() {
   await sandbox.admin.create(...namespaces, make.gitRepo(workspace, "web"), ...deployments);
   const [ours, bare] = [[], []];
   for (let round = 0; round < 2; round++) {
-    ours.push(...(await withRun(sandbox, () => latencies(sandbox, 60, 200))));
-    const script = launch(process.execPath, [BARE, "react", sandbox.kubeconfig(), workspace, "web"]);
-    await until("the bare script", () => script.stdout);
-    bare.push(...(await latencies(sandbox, 60, 200)));
-    script.child.kill();
+    const measure = () => latencies(sandbox, 60, 200);
+    ours.push(...(await during(withRun(sandbox), measure)));
+    bare.push(...(await during(withBare(sandbox, "react", workspace, "web"), measure)));
   }
   await sandbox.stop();
   const ratio = median(ours) / median(bare);
@@ -69,7 +74,7 @@ export async function besideFleet() {
 
   // Past Fleet's own 3 s delay, so that no change rides on the timer of the one before.
   const alone = await latencies(sandbox, 10, 4000);
-  const beside = await withRun(sandbox, () => latencies(sandbox, 10, 4000));
+  const beside = await during(withRun(sandbox), () => latencies(sandbox, 10, 4000));
   const ratio = median(alone) / median(beside);
   report(
     "the same beside Fleet",
@@ -78,15 +83,18 @@ export async function besideFleet() {
     ratio >= 20,
   );
 
-  const totals = await compareRollouts(sandbox, fleet, 3);
-  for (const [name, key] of [
-    ["status writes", "statusWrites"],
-    ["conflicts", "conflicts"],
+  // Any second watcher raises Fleet's conflicts. `watched` tells that effect from ours.
+  const companions = { alone() {}, watched: () => withBare(sandbox, "watch"), beside: withRun };
+  const totals = await compareRollouts(sandbox, fleet, ROLLOUTS, companions);
+  for (const [name, key, baseline, otherwise] of [
+    ["status writes", "statusWrites", "alone", "alone"],
+    ["conflicts", "conflicts", "alone", "alone"],
+    ["conflicts", "conflicts", "watched", "beside an idle watcher"],
   ]) {
-    const [without, withUs] = [totals.alone[key], totals.beside[key]];
+    const [without, withUs] = [totals[baseline][key], totals.beside[key]];
     report(
-      `Fleet's ${name} in three rollouts to 500 clusters`,
-      `${withUs} with us, ${without} without: ${times(withUs / without)}`,
+      `Fleet's ${name} in ${ROLLOUTS} rollouts to 500 clusters`,
+      `${withUs} with us, ${without} ${otherwise}: ${times(withUs / without)}`,
       "1.25x",
       withUs <= 1.25 * without,
     );
@@ -97,7 +105,7 @@ export async function besideFleet() {
   );
   report(
     "  our writes",
-    `${totals.beside.ourWrites}, of which ${totals.beside.ourLabelWrites} to labels; ${totals.contested} scopes contested`,
+    `${totals.beside.ourWrites}, of which ${totals.beside.ourLabelWrites} to labels; ${totals.beside.contested} scopes contested`,
   );
   await fleet.stop();
   await sandbox.stop();

@@ -61,14 +61,18 @@ export async function tokenFor(admin, namespace, account) {
 
 /** Returns a function that gives a user's requests from now on. A request is logged before it is served. */
 export function audit(sandbox, user = "fleet-status", stage = "RequestReceived") {
-  const start = readFileSync(sandbox.auditLog).lastIndexOf("\n") + 1;
-  return () =>
-    readFileSync(sandbox.auditLog)
-      .toString("utf8", start)
-      .split("\n")
-      .slice(0, -1)
-      .map((line) => JSON.parse(line))
-      .filter((event) => event.stage === stage && event.user.username === user);
+  let offset = readFileSync(sandbox.auditLog).lastIndexOf("\n") + 1;
+  let events = [];
+  return () => {
+    const log = readFileSync(sandbox.auditLog);
+    const end = log.lastIndexOf("\n") + 1;
+    const lines = log.toString("utf8", offset, end).split("\n").slice(0, -1);
+    offset = end;
+    events = events.concat(
+      lines.map((line) => JSON.parse(line)).filter((event) => event.stage === stage && event.user.username === user),
+    );
+    return events;
+  };
 }
 
 export const isWrite = ({ verb }) => !["get", "list", "watch"].includes(verb);

@@ -8,8 +8,13 @@ import * as make from "./objects.ts";
 const WORKSPACE = "rollout";
 const CLUSTERS = 500;
 
-/** Rolls new commits out to 500 clusters with Fleet's controller, in turns without and with `run`, and counts Fleet's work. */
-export async function compareRollouts(sandbox, fleet, rounds) {
+export const withRun = (sandbox) => daemon(["run", "--kubeconfig", sandbox.kubeconfig()]);
+
+/**
+ * Rolls new commits out to 500 clusters with Fleet's controller, and counts its work. `companions` start, by name, what
+ * runs beside it; they take turns.
+ */
+export async function compareRollouts(sandbox, fleet, rounds, companions) {
   const { admin } = sandbox;
   const repo = fleet.gitRepo(WORKSPACE, "shop");
   const group = make.fleetObject("ClusterGroup", WORKSPACE, "all", { spec: { selector: {} } });
@@ -42,16 +47,14 @@ export async function compareRollouts(sandbox, fleet, rounds) {
   };
   await rollOut(() => admin.create(repo, group, next()));
 
-  const totals = { alone: {}, beside: {}, contested: 0 };
-  const add = (total, counts) => {
-    for (const [name, count] of Object.entries(counts)) total[name] = (total[name] ?? 0) + count;
-  };
+  const totals = Object.fromEntries(Object.keys(companions).map((name) => [name, {}]));
   for (let round = 0; round < rounds; round++) {
-    add(totals.alone, await rollOut(push));
-    const run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig()]);
-    add(totals.beside, await rollOut(push));
-    await run.stop();
-    totals.contested += run.logs("contested").length;
+    for (const [name, start] of Object.entries(companions)) {
+      const companion = await start(sandbox);
+      const counts = { ...(await rollOut(push)), contested: companion?.logs?.("contested").length ?? 0 };
+      await companion?.stop();
+      for (const [key, count] of Object.entries(counts)) totals[name][key] = (totals[name][key] ?? 0) + count;
+    }
   }
   return totals;
 }

@@ -33,8 +33,19 @@ function paced(defaults = {}) {
       vi.advanceTimersByTime(10);
     }
   };
+  /** After each announcement comes our write, and the rival's. */
+  const fight = (ms) => {
+    for (let elapsed = 0, answered = -1; elapsed < ms; elapsed += 10) {
+      if (answered < seen.at.length) {
+        answered = seen.at.length;
+        note({ swings: "target" });
+        note({ swings: "target" });
+      }
+      vi.advanceTimersByTime(10);
+    }
+  };
   const gaps = () => seen.at.slice(1).map((at, index) => at - seen.at[index]);
-  return { pacer, seen, note, keepChanging, gaps };
+  return { pacer, seen, note, keepChanging, fight, gaps };
 }
 
 test("the first change goes out at once", () => {
@@ -58,6 +69,25 @@ test.each([
   const { keepChanging, gaps } = paced({ inputs });
   keepChanging(130_000);
   expect(gaps().slice(0, expected.length)).toEqual(expected);
+});
+
+test("a write restarts the gap, so that a slow pass and a quick one still write a gap apart", () => {
+  const { note, seen } = paced({ inputs: 500 });
+  note();
+  note();
+  vi.advanceTimersByTime(800);
+  note({ owned: { target: "target", value: 1 } });
+  vi.runAllTimers();
+  expect(seen.at).toEqual([0, 3800]);
+});
+
+test("we keep out of the way of a Fleet that writes without pause, for a minute at most", () => {
+  const { note, seen } = paced({ inputs: 500 });
+  for (let value = 0; value < 70; value++) {
+    note({ owned: { target: "target", value } });
+    vi.advanceTimersByTime(1000);
+  }
+  expect(seen.at).toEqual([0, 61_000]);
 });
 
 test("a whole gap without a change resets it", () => {
@@ -125,14 +155,15 @@ test("changes to different targets, or with an input change between, do not", ()
 });
 
 test("a contested scope's gap doubles up to ten minutes", () => {
-  const { keepChanging, gaps } = paced({ swings: "target" });
-  keepChanging(40 * 60_000);
-  expect(gaps().map((gap) => gap / 1000)).toEqual([1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 600, 600]);
+  const { fight, gaps } = paced();
+  fight(40 * 60_000);
+  const seconds = gaps().map((gap) => Math.round(gap / 1000));
+  expect(seconds.filter(Boolean)).toEqual([1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 600, 600]);
 });
 
 test("an input change releases the brake, and what waited goes out", () => {
-  const { keepChanging, note, seen } = paced();
-  keepChanging(100_000, { swings: "target" });
+  const { fight, note, seen } = paced();
+  fight(100_000);
   note();
   expect(seen.contested).toEqual([true, false]);
   expect(seen.at.at(-1)).toBe(100_000);
