@@ -15,7 +15,7 @@ interface Waiting<Job> {
   readonly job: Job;
   readonly since: number;
   readonly failures: number;
-  /** Set while the job sits out a back-off. */
+  /** Set while the job sits out a delay. */
   timer?: NodeJS.Timeout | undefined;
 }
 
@@ -30,7 +30,7 @@ export class WorkQueue<Job> implements Backlog {
     this.#options = options;
   }
 
-  /** A new job cuts a back-off short: what it announces may be the cure. */
+  /** A new job cuts a delay short: what it announces may be the cure. */
   add(key: string, job: Job): void {
     const earlier = this.#waiting.get(key);
     clearTimeout(earlier?.timer);
@@ -66,20 +66,24 @@ export class WorkQueue<Job> implements Backlog {
   async #run(key: string, { job, since, failures }: Waiting<Job>): Promise<void> {
     const left = await this.#options.work(job);
     this.#running.delete(key);
-    if (left !== undefined && !this.#closed) {
-      const later = this.#waiting.get(key);
-      const retry: Waiting<Job> = {
-        job: later ? this.#options.merge(left, later.job) : left,
-        since,
-        failures: failures + 1,
-      };
-      const resume = (): void => {
-        retry.timer = undefined;
-        this.#startWhatCan();
-      };
-      retry.timer = setTimeout(resume, backoffMs(retry.failures, MAX_BACKOFF_MS));
-      this.#waiting.set(key, retry);
+    if (this.#closed) return;
+
+    const later = this.#waiting.get(key);
+    if (left !== undefined) {
+      const retry = { job: later ? this.#options.merge(left, later.job) : left, since, failures: failures + 1 };
+      this.#delay(key, retry, backoffMs(retry.failures, MAX_BACKOFF_MS));
+    } else if (later && failures === 0) {
+      // Jobs come paced. One that caught up with the one before must not end on its heels.
+      this.#delay(key, later, later.since - since);
     }
     this.#startWhatCan();
+  }
+
+  #delay(key: string, waiting: Waiting<Job>, ms: number): void {
+    waiting.timer = setTimeout(() => {
+      waiting.timer = undefined;
+      this.#startWhatCan();
+    }, ms);
+    this.#waiting.set(key, waiting);
   }
 }

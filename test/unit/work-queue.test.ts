@@ -26,7 +26,7 @@ test("no more jobs run at once than the concurrency", async () => {
   ]);
 });
 
-test("a key runs one job at a time, and those that come meanwhile merge", async () => {
+test("a key runs one job at a time; those that come meanwhile merge, and keep their distance from it", async () => {
   const { queue, runs } = queueWith();
   queue.add("a", "1");
   await elapse(10);
@@ -35,7 +35,7 @@ test("a key runs one job at a time, and those that come meanwhile merge", async 
   await elapse(1000);
   expect(runs).toEqual([
     ["1", 0],
-    ["2+3", 100],
+    ["2+3", 110],
   ]);
 });
 
