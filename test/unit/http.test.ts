@@ -127,7 +127,7 @@ test("a page that is too large to hold is asked for again, smaller", async () =>
   });
   let objects = 0;
   await new KubeClient(transport).list(BUNDLE, {}, { add: () => objects++ }, never);
-  expect({ limits, objects }).toEqual({ limits: [500, 100], objects: 100 });
+  expect({ limits, objects }).toEqual({ limits: [500, 50], objects: 50 });
 });
 
 test("of the files in KUBECONFIG the first wins, as in kubectl, and a missing one is passed over", () => {

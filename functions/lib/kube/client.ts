@@ -12,6 +12,8 @@ import { type WatchEvent, watchEvents } from "./watch-events.ts";
 export const FIELD_MANAGER = "fleet-status";
 
 const PAGE_SIZE = 500;
+/** Parsing a page takes about three times its size, so this bounds our peak memory. */
+const MAX_PAGE_MIB = 8;
 const MAX_LIST_RESTARTS = 2;
 const PING_DEADLINE_MS = 10_000;
 const WATCH_GRACE_SECONDS = 15;
@@ -65,14 +67,20 @@ export class KubeClient {
     let token: string | undefined;
     for (let restarts = 0; ; ) {
       try {
-        const page = await this.#page(kind, query, { limit, continue: token }, signal);
+        const page = await this.#page(
+          kind,
+          query,
+          { limit, continue: token },
+          signal,
+          limit > 1 ? MAX_PAGE_MIB : undefined,
+        );
         for (const object of page.items ?? []) collector.add(object);
         token = page.metadata.continue;
         if (token === "") return page.metadata.resourceVersion;
       } catch (error) {
         if (error instanceof ResponseTooLarge && limit > 1) {
-          // Bundles can be a megabyte each.
-          limit = Math.ceil(limit / 5);
+          // Bundles and repos can be a megabyte each.
+          limit = Math.ceil(limit / 10);
         } else if (isFailure(error, "expired") && restarts++ < MAX_LIST_RESTARTS) {
           collector.reset();
           token = undefined;
@@ -143,7 +151,7 @@ export class KubeClient {
     return callForJson(this.#transport, { ...request, action, method: "PATCH", body: JSON.stringify(patch) });
   }
 
-  async #page(kind: Kind, query: Query, parameters: Parameters, signal: AbortSignal): Promise<Page> {
+  async #page(kind: Kind, query: Query, parameters: Parameters, signal: AbortSignal, maxMiB?: number): Promise<Page> {
     const request = await this.#request(
       "list",
       kind,
@@ -153,7 +161,7 @@ export class KubeClient {
       signal,
     );
     try {
-      return parseOrRefuse(pageSchema, await callForJson(this.#transport, request), `cannot ${request.action}`);
+      return parseOrRefuse(pageSchema, await callForJson(this.#transport, request, maxMiB), `cannot ${request.action}`);
     } catch (error) {
       if (isFailure(error, "gone")) this.#discovery.forget(kind);
       throw error;

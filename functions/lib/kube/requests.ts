@@ -6,7 +6,7 @@ import type { ApiRequest, Transport } from "./transport.ts";
 const DEADLINE_MS = 60_000;
 const MAX_THROTTLED_TRIES = 6;
 const MAX_RETRY_AFTER_SECONDS = 30;
-const MAX_RESPONSE_CHARS = 32 * 1024 * 1024;
+const MAX_RESPONSE_MIB = 32;
 
 export class ResponseTooLarge extends Problem {}
 
@@ -42,15 +42,16 @@ export async function call(transport: Transport, { action, ...request }: Call): 
   }
 }
 
-export async function callForJson(transport: Transport, request: Call): Promise<unknown> {
-  return readJson(request.action, await call(transport, request));
+export async function callForJson(transport: Transport, request: Call, maxMiB?: number): Promise<unknown> {
+  return readJson(request.action, await call(transport, request), maxMiB);
 }
 
-async function readJson(action: string, body: AsyncIterable<string>): Promise<unknown> {
+async function readJson(action: string, body: AsyncIterable<string>, maxMiB = MAX_RESPONSE_MIB): Promise<unknown> {
   let source = "";
   for await (const chunk of body) {
     source += chunk;
-    if (source.length > MAX_RESPONSE_CHARS) throw new ResponseTooLarge(`cannot ${action}: the answer is over 32 MiB`);
+    if (source.length > maxMiB * 2 ** 20)
+      throw new ResponseTooLarge(`cannot ${action}: the answer is over ${maxMiB} MiB`);
   }
   return parseJson(action, source);
 }
