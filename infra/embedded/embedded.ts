@@ -1,5 +1,4 @@
-import type { Scope } from "../../events/scope.ts";
-import { Forwarder } from "../forwarder/forwarder.ts";
+import { Forwarder, type ForwarderOptions } from "../forwarder/forwarder.ts";
 import { EmbeddedFunctions, type EmbeddedOptions } from "./embedded-functions.ts";
 
 const PASS_GRACE_MS = 5000;
@@ -10,7 +9,9 @@ export interface Embedded {
 }
 
 /** The forwarder and the functions in one process. A `sweepEveryMs` of zero leaves the periodic sweep off. */
-export function embed(options: EmbeddedOptions & { scope: Scope; sweepEveryMs: number; pollMs?: number }): Embedded {
+export function embed(
+  options: EmbeddedOptions & Omit<ForwarderOptions, "publisher"> & { sweepEveryMs: number },
+): Embedded {
   const functions = new EmbeddedFunctions(options);
   const forwarder = new Forwarder({ ...options, publisher: functions });
   const sweeps =

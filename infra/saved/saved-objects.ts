@@ -2,7 +2,7 @@ import { groupBy } from "../../functions/lib/collections.ts";
 import { type JsonObject, valueAt } from "../../functions/lib/json.ts";
 import { type Kind, type Query, refKey } from "../../functions/lib/kube/kind.ts";
 import type { Reader } from "../../functions/lib/pass/reader.ts";
-import type { KindField } from "../../functions/lib/slice/slice.ts";
+import { type KindField, type Slice, viewsOf } from "../../functions/lib/slice/slice.ts";
 import { type Observed, observe, parseMetadata, type View } from "../../functions/lib/slice/view.ts";
 import { readDocuments } from "./documents.ts";
 import { eachSavedFile } from "./files.ts";
@@ -19,6 +19,12 @@ export class SavedObjects implements Reader {
     this.#observed = new Map(views.map((view) => [view, new Map()]));
     this.#viewsByType = groupBy(views, ({ kind }) => typeKey(kind));
     this.#unseenFields = new Set(fields);
+  }
+
+  /** Keeps what a pass over these slices will ask for. */
+  static forSlices(slices: readonly Slice[]): SavedObjects {
+    const fields = slices.flatMap(({ needs }) => needs?.anyField ?? []);
+    return new SavedObjects(slices.flatMap(viewsOf), fields);
   }
 
   async load(paths: readonly string[]): Promise<this> {

@@ -1,6 +1,5 @@
 import { runPass } from "../../functions/lib/pass/pass.ts";
 import { publicReport } from "../../functions/lib/pass/report.ts";
-import { viewsOf } from "../../functions/lib/slice/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
 import { sharedAbortController } from "../../infra/forwarder/timing.ts";
 import { SavedObjects } from "../../infra/saved/saved-objects.ts";
@@ -10,8 +9,7 @@ export const { signal: never } = sharedAbortController();
 export const slicesNamed = (...names) => SLICES.filter(({ name }) => names.includes(name));
 
 export function savedReader(objects) {
-  const fields = SLICES.flatMap(({ needs }) => needs?.anyField ?? []);
-  const reader = new SavedObjects(SLICES.flatMap(viewsOf), fields);
+  const reader = SavedObjects.forSlices(SLICES);
   for (const object of JSON.parse(JSON.stringify(objects))) reader.add(object.apiVersion, object.kind, object);
   return reader;
 }

@@ -1,7 +1,6 @@
 import { formatSelector } from "../../../functions/lib/kube/selector.ts";
 import { runPass } from "../../../functions/lib/pass/pass.ts";
 import { type SliceReport, totalsOf } from "../../../functions/lib/pass/report.ts";
-import { viewsOf } from "../../../functions/lib/slice/slice.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type FileFlags, type OutputFlags, type SliceFlags } from "../flags.ts";
 import { printable } from "../output/terminal.ts";
@@ -21,13 +20,12 @@ export async function check(flags: SliceFlags & FileFlags & OutputFlags): Promis
 async function passOverFiles(paths: readonly string[], flags: SliceFlags): Promise<SliceReport[]> {
   const { SavedObjects } = await import("../../saved/saved-objects.ts");
   const slices = chosenSlices(flags);
-  const fields = slices.flatMap(({ needs }) => needs?.anyField ?? []);
   const reports = await runPass({
     slices,
     scope: { namespace: flags.namespace },
     settings: flags,
     signal: new AbortController().signal,
-    reader: await new SavedObjects(slices.flatMap(viewsOf), fields).load(paths),
+    reader: await SavedObjects.forSlices(slices).load(paths),
     writer: undefined,
   });
   refuseIfAllSkipped(reports);

@@ -1,7 +1,7 @@
 import { groupBy } from "../../../functions/lib/collections.ts";
 import { isObject, type Json, type Path } from "../../../functions/lib/json.ts";
 import type { Change } from "../../../functions/lib/slice/owned.ts";
-import { counted, printable, type Style, wrapped } from "./terminal.ts";
+import { clipped, counted, printable, type Style, wrapped } from "./terminal.ts";
 
 const INDENT = 4;
 const VALUE_WIDTH = 16;
@@ -25,7 +25,7 @@ function valueText(value: Json): string {
 
 function cell(values: readonly Json[]): string {
   const [first = "", ...others] = new Set(values.map(valueText));
-  const shown = first.length > MAX_VALUE_CHARS ? `${first.slice(0, MAX_VALUE_CHARS)}...` : first;
+  const shown = clipped(first, MAX_VALUE_CHARS);
   return printable(others.length > 0 ? `${shown} or ${counted(others.length, "other value")}` : shown);
 }
 

@@ -1,6 +1,6 @@
 import ms from "ms";
 import { type ClusterPicture, type Picture, shortCommit, type Warning } from "../../show/picture.ts";
-import { counted, printable, type Style, wrapped } from "./terminal.ts";
+import { clipped, counted, numberText, printable, type Style, wrapped } from "./terminal.ts";
 
 const MAX_DETAILS = 6;
 const MAX_MESSAGE_CHARS = 300;
@@ -21,7 +21,7 @@ function cellsOf(cluster: ClusterPicture, picture: Picture): string[] {
 }
 
 function warningLines({ message }: Warning, indent: number, style: Style): string[] {
-  const text = message.length > MAX_MESSAGE_CHARS ? `${message.slice(0, MAX_MESSAGE_CHARS)}...` : message;
+  const text = clipped(message, MAX_MESSAGE_CHARS);
   return wrapped(text.replace(/\s+/g, " "), indent + 2, style).map((line, index) =>
     style.colors.yellow(index === 0 ? `${" ".repeat(indent)}! ${line.trimStart()}` : line),
   );
@@ -72,7 +72,7 @@ export function pictureText(picture: Picture, style: Style): string {
   const { kind, namespace, name, commit, clusters, warnings } = picture;
   const ready = clusters.filter(({ state }) => state === "Ready");
   const silent = ready.filter((cluster) => cluster.warnings.some(({ type }) => type === "agent-silent")).length;
-  const summary = `${ready.length.toLocaleString("en-US")} of ${counted(clusters.length, "cluster")} Ready`;
+  const summary = `${numberText(ready.length)} of ${counted(clusters.length, "cluster")} Ready`;
   const lines = [
     ...wrapped(`${kind} ${namespace}/${name}${commit ? ` wants ${shortCommit(commit)}` : ""}`, 0, style).map(
       style.colors.bold,

@@ -10,7 +10,7 @@ import {
   WHOLE_SCOPE,
 } from "../../../functions/lib/pass/report.ts";
 import { changeLines, columnHeads } from "./changes-text.ts";
-import { counted, type Style, wrapped } from "./terminal.ts";
+import { counted, numberText, type Style, wrapped } from "./terminal.ts";
 
 const MAX_DETAILED = 10;
 const MAX_NAMED = 40;
@@ -50,7 +50,7 @@ function groupLines(alike: NonEmpty<Entry>, detailed: boolean, style: Style): st
 function sliceLines(report: SliceReport, style: Style): string[] {
   const { bold, dim } = style.colors;
   if (report.skipped !== undefined) return [bold(`${report.slice}: skipped`), ...wrapped(report.skipped, 2, style)];
-  const heading = `${report.slice}: ${report.checked.toLocaleString("en-US")} checked`;
+  const heading = `${report.slice}: ${numberText(report.checked)} checked`;
   if (report.entries.length === 0) return [`${bold(heading)}${report.checked > 0 ? ", all right" : ""}`];
 
   const rank = ([{ result }]: NonEmpty<Entry>): number => ORDER.indexOf(result.outcome);
@@ -67,7 +67,7 @@ function sliceLines(report: SliceReport, style: Style): string[] {
 export function reportText(reports: readonly SliceReport[], wrote: boolean, style: Style): string {
   const totals = totalsOf(reports);
   const shown = ["checked", wrote ? "patched" : "drifted", "held", "failed"] as const;
-  const summary = shown.map((name) => `${totals[name].toLocaleString("en-US")} ${name}`).join(", ");
+  const summary = shown.map((name) => `${numberText(totals[name])} ${name}`).join(", ");
   const blocks = [...reports.map((report) => sliceLines(report, style).join("\n")), style.colors.bold(summary)];
   return `${blocks.join("\n\n")}\n`;
 }

@@ -34,8 +34,16 @@ export function wrapped(text: string, indent: number, { width }: Style): string[
     .map((line) => " ".repeat(indent) + line);
 }
 
+export function clipped(text: string, maxChars: number): string {
+  return text.length > maxChars ? `${text.slice(0, maxChars)}...` : text;
+}
+
+export function numberText(count: number): string {
+  return count.toLocaleString("en-US");
+}
+
 export function counted(count: number, noun: string): string {
-  return `${count.toLocaleString("en-US")} ${noun}${count === 1 ? "" : "s"}`;
+  return `${numberText(count)} ${noun}${count === 1 ? "" : "s"}`;
 }
 
 /** `check | head` ends quietly, with the exit code that the command has set. */
