@@ -15,6 +15,7 @@ function summaryOf(deployments: readonly Deployment[]): Summary {
     modified: inState("Modified"),
     // Only a Bundle's own summary has pending targets: they have no BundleDeployment yet.
     pending: 0,
+    waitingForDependency: 0,
   };
 }
 

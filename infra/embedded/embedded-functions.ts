@@ -7,7 +7,7 @@ import type { Settings } from "../../functions/lib/slice/settings.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
 import type { Publisher } from "../forwarder/publisher.ts";
 import type { Telemetry } from "../forwarder/telemetry.ts";
-import { allow, sharedAbortController } from "../forwarder/timing.ts";
+import { allow, sharedAbortController } from "../timing.ts";
 import { WorkQueue } from "./work-queue.ts";
 
 /** For each slice, so that one which waits for Fleet holds up no other. */

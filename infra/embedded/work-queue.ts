@@ -1,5 +1,5 @@
 import type { Backlog } from "../forwarder/telemetry.ts";
-import { backoffMs } from "../forwarder/timing.ts";
+import { backoffMs } from "../timing.ts";
 
 const MAX_BACKOFF_MS = 5 * 60_000;
 

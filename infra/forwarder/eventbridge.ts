@@ -2,8 +2,8 @@ import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from "@a
 import type { ChangeEvent } from "../../events/change-event.ts";
 import { codeOf, messageOf, Problem } from "../../functions/lib/errors.ts";
 import type { Log } from "../../functions/lib/pass/result-log.ts";
+import { pause } from "../timing.ts";
 import type { Publisher } from "./publisher.ts";
-import { pause } from "./timing.ts";
 
 const REQUEST_DEADLINE_MS = 5000;
 const CHECK_EVERY_MS = 60_000;

@@ -6,11 +6,11 @@ import type { Cluster } from "../../functions/lib/pass/cluster.ts";
 import { availabilityOf } from "../../functions/lib/pass/reader.ts";
 import { type Slice, viewsOf } from "../../functions/lib/slice/slice.ts";
 import type { View } from "../../functions/lib/slice/view.ts";
+import { backoffMs, pause, sharedAbortController } from "../timing.ts";
 import { Announcer, type SweepReason } from "./announcer.ts";
 import { type Feed, feedsFor } from "./feed.ts";
 import type { Publisher } from "./publisher.ts";
 import type { Telemetry } from "./telemetry.ts";
-import { backoffMs, pause, sharedAbortController } from "./timing.ts";
 import { Watch } from "./watch.ts";
 
 const DEFAULT_POLL_MS = 20_000;

@@ -1,8 +1,8 @@
 import { type ChangeEvent, eventKey } from "../../events/change-event.ts";
 import { messageOf } from "../../functions/lib/errors.ts";
+import { allow, backoffMs, pause } from "../timing.ts";
 import type { Publisher } from "./publisher.ts";
 import type { Backlog, Telemetry } from "./telemetry.ts";
-import { allow, backoffMs, pause } from "./timing.ts";
 
 const MAX_BACKOFF_MS = 10_000;
 

@@ -4,8 +4,8 @@ import type { Collector, KubeClient } from "../../functions/lib/kube/client.ts";
 import { type Kind, type Query, resourceName } from "../../functions/lib/kube/kind.ts";
 import { Unreachable } from "../../functions/lib/kube/transport.ts";
 import type { WatchEvent } from "../../functions/lib/kube/watch-events.ts";
+import { backoffMs, pause } from "../timing.ts";
 import type { Telemetry } from "./telemetry.ts";
-import { backoffMs, pause } from "./timing.ts";
 
 const MIN_WATCH_SECONDS = 180;
 const MAX_BACKOFF_MS = 10_000;

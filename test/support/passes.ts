@@ -1,8 +1,8 @@
 import { runPass } from "../../functions/lib/pass/pass.ts";
 import { publicReport } from "../../functions/lib/pass/report.ts";
 import { SLICES } from "../../functions/slices.ts";
-import { sharedAbortController } from "../../infra/forwarder/timing.ts";
 import { SavedObjects } from "../../infra/saved/saved-objects.ts";
+import { sharedAbortController } from "../../infra/timing.ts";
 
 export const { signal: never } = sharedAbortController();
 

@@ -2,7 +2,6 @@ import { namedScope, type Scope } from "../../../events/scope.ts";
 import type { Metadata } from "../kube/fields.ts";
 import type { Query } from "../kube/kind.ts";
 import { isLabelValue } from "../kube/selector.ts";
-import { BUNDLE, GIT_REPO, HELM_OP } from "./kinds.ts";
 
 export const COMMIT_LABEL = "fleet.cattle.io/commit";
 export const CLUSTER_LABEL = "fleet.cattle.io/cluster";
@@ -14,20 +13,20 @@ export const HELM_OP_LABEL = "fleet.cattle.io/fleet-helm-name";
 
 /** By the kind of an owner, the label that holds its name on a Bundle or BundleDeployment. */
 const OWNER_LABELS = new Map([
-  [BUNDLE.kind, BUNDLE_LABEL],
-  [GIT_REPO.kind, REPO_LABEL],
-  [HELM_OP.kind, HELM_OP_LABEL],
+  ["Bundle", BUNDLE_LABEL],
+  ["GitRepo", REPO_LABEL],
+  ["HelmOp", HELM_OP_LABEL],
 ]);
 
 export function bundleOf({ labels }: Metadata): Scope[] {
-  return namedScope(BUNDLE.kind, labels[BUNDLE_NAMESPACE_LABEL], labels[BUNDLE_LABEL]);
+  return namedScope("Bundle", labels[BUNDLE_NAMESPACE_LABEL], labels[BUNDLE_LABEL]);
 }
 
 /** The GitRepo and HelmOp that an object's labels name. */
 export function reposOf({ labels }: Metadata, namespace = labels[BUNDLE_NAMESPACE_LABEL]): Scope[] {
   return [
-    ...namedScope(GIT_REPO.kind, namespace, labels[REPO_LABEL]),
-    ...namedScope(HELM_OP.kind, namespace, labels[HELM_OP_LABEL]),
+    ...namedScope("GitRepo", namespace, labels[REPO_LABEL]),
+    ...namedScope("HelmOp", namespace, labels[HELM_OP_LABEL]),
   ];
 }
 

@@ -1,7 +1,16 @@
 import type * as z from "zod";
 import { conditions, flag, struct, text } from "../kube/fields.ts";
 
-const WORST_FIRST = ["ErrApplied", "WaitApplied", "Modified", "OutOfSync", "Pending", "NotReady", "Ready"] as const;
+const WORST_FIRST = [
+  "ErrApplied",
+  "WaitingForDependency",
+  "WaitApplied",
+  "Modified",
+  "OutOfSync",
+  "Pending",
+  "NotReady",
+  "Ready",
+] as const;
 
 export type BundleState = (typeof WORST_FIRST)[number];
 
@@ -10,9 +19,14 @@ export function severity(state: BundleState): number {
   return WORST_FIRST.length - WORST_FIRST.indexOf(state);
 }
 
-/** Like Fleet, ignores a state that it does not know. */
 export function worstState(states: readonly unknown[]): BundleState | undefined {
   return WORST_FIRST.find((state) => states.includes(state));
+}
+
+/** Names a state of a later Fleet, if one of these is. */
+export function unknownState(states: readonly unknown[]): string | undefined {
+  const state = states.find((one) => one && !WORST_FIRST.includes(one as BundleState));
+  return state === undefined ? undefined : `the state ${String(state).slice(0, 63)}`;
 }
 
 export const deploymentSpecShape = { deploymentID: text, stagedDeploymentID: text };

@@ -5,7 +5,7 @@ import { ApiError, isFailure } from "./api-error.ts";
 import { Discovery } from "./discovery.ts";
 import { text } from "./fields.ts";
 import { type Kind, type ObjectRef, type Query, resourceName } from "./kind.ts";
-import { type Call, call, callForJson, ResponseTooLarge } from "./requests.ts";
+import { type Call, call, callForJson, parseJson, ResponseTooLarge, readText } from "./requests.ts";
 import type { Transport } from "./transport.ts";
 import { type WatchEvent, watchEvents } from "./watch-events.ts";
 
@@ -13,7 +13,8 @@ export const FIELD_MANAGER = "fleet-status";
 
 const PAGE_SIZE = 500;
 /** Parsing a page takes about three times its size, so this bounds our peak memory. */
-const MAX_PAGE_MIB = 8;
+const MAX_PAGE_MIB = 6;
+const AIMED_PAGE_MIB = 3;
 const MAX_LIST_RESTARTS = 2;
 const PING_DEADLINE_MS = 10_000;
 const WATCH_GRACE_SECONDS = 15;
@@ -23,7 +24,7 @@ const pageSchema = z.object({
   items: z.array(z.unknown()).nullable(),
 });
 
-type Page = z.output<typeof pageSchema>;
+type Page = z.output<typeof pageSchema> & { readonly chars: number };
 type Parameters = Record<string, string | number | undefined>;
 
 /** Takes a list's objects one by one, so that no more than a page is ever held. */
@@ -61,22 +62,31 @@ export class KubeClient {
     });
   }
 
-  /** A consistent list; returns its version. */
-  async list(kind: Kind, query: Query, collector: Collector, signal: AbortSignal): Promise<string> {
+  /** Returns the list's version. It is consistent, unless `notOlderThan` allows one from the server's cache. */
+  async list(
+    kind: Kind,
+    query: Query,
+    collector: Collector,
+    signal: AbortSignal,
+    notOlderThan?: string,
+  ): Promise<string> {
+    const cached = notOlderThan && (await this.#cachedPage(kind, query, notOlderThan, signal));
+    if (cached) {
+      for (const object of cached.items ?? []) collector.add(object);
+      return cached.metadata.resourceVersion;
+    }
+
     let limit = PAGE_SIZE;
     let token: string | undefined;
     for (let restarts = 0; ; ) {
       try {
-        const page = await this.#page(
-          kind,
-          query,
-          { limit, continue: token },
-          signal,
-          limit > 1 ? MAX_PAGE_MIB : undefined,
-        );
-        for (const object of page.items ?? []) collector.add(object);
-        token = page.metadata.continue;
-        if (token === "") return page.metadata.resourceVersion;
+        const maxMiB = limit > 1 ? MAX_PAGE_MIB : undefined;
+        const { items, metadata, chars } = await this.#page(kind, query, { limit, continue: token }, signal, maxMiB);
+        for (const object of items ?? []) collector.add(object);
+        token = metadata.continue;
+        if (token === "") return metadata.resourceVersion;
+        const fitting = Math.floor((limit * AIMED_PAGE_MIB * 2 ** 20) / chars);
+        limit = Math.max(Math.min(fitting, 4 * limit, PAGE_SIZE), 1);
       } catch (error) {
         if (error instanceof ResponseTooLarge && limit > 1) {
           // Bundles and repos can be a megabyte each.
@@ -91,14 +101,10 @@ export class KubeClient {
     }
   }
 
-  /**
-   * A list from the server's watch cache, no older than `version`; undefined when the cache cannot give one.
-   * It is not paged, because older servers send every paged list to etcd.
-   */
-  async listCached(kind: Kind, query: Query, version: string, signal: AbortSignal): Promise<unknown[] | undefined> {
+  /** Undefined when the cache cannot give one. It is not paged, because older servers send every paged list to etcd. */
+  async #cachedPage(kind: Kind, query: Query, version: string, signal: AbortSignal): Promise<Page | undefined> {
     try {
-      const parameters = { resourceVersion: version, resourceVersionMatch: "NotOlderThan" };
-      return (await this.#page(kind, query, parameters, signal)).items ?? [];
+      return await this.#page(kind, query, { resourceVersion: version, resourceVersionMatch: "NotOlderThan" }, signal);
     } catch (error) {
       if (error instanceof ResponseTooLarge || isFailure(error, "expired")) return undefined;
       throw error;
@@ -161,7 +167,9 @@ export class KubeClient {
       signal,
     );
     try {
-      return parseOrRefuse(pageSchema, await callForJson(this.#transport, request, maxMiB), `cannot ${request.action}`);
+      const source = await readText(request.action, await call(this.#transport, request), maxMiB);
+      const page = parseOrRefuse(pageSchema, parseJson(request.action, source), `cannot ${request.action}`);
+      return { ...page, chars: source.length };
     } catch (error) {
       if (isFailure(error, "gone")) this.#discovery.forget(kind);
       throw error;

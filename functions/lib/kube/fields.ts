@@ -1,4 +1,5 @@
 import * as z from "zod";
+import type { Json } from "../json.ts";
 
 // Go's zero values: Fleet reads an absent or null field as "", 0, false or empty.
 
@@ -37,16 +38,29 @@ export const labels: z.ZodType<Labels> = z
   .nullish()
   .transform((value) => value ?? {});
 
-export const conditions = listOf(z.object({ type: text, status: text, reason: text }));
+/** As it is stored, unchecked: for fields that we own, and so overwrite when they are wrong. */
+export const stored = z.custom<Json>().optional();
 
-export const metadataSchema = z.object({
-  metadata: z.object({
-    name: z.string().min(1),
-    namespace: z.string().optional(),
-    resourceVersion: text,
-    deletionTimestamp: text,
-    labels,
-  }),
-});
+/** Milliseconds, or undefined for no time and for Go's zero time. */
+export const time = text.transform((value) => (Date.parse(value) > 0 ? Date.parse(value) : undefined));
 
-export type Metadata = z.output<typeof metadataSchema>["metadata"];
+export const conditions = listOf(z.object({ type: text, status: text, reason: text, message: text }));
+
+export type Condition = z.output<typeof conditions>[number];
+
+export function falseCondition<C extends Condition>(all: readonly C[], type: string): C | undefined {
+  return all.find((condition) => condition.type === type && condition.status === "False");
+}
+
+export const metadataShape = {
+  name: z.string().min(1),
+  namespace: z.string().optional(),
+  resourceVersion: text,
+  deletionTimestamp: text,
+  labels,
+};
+
+export const metadata = z.object(metadataShape);
+export const metadataSchema = z.object({ metadata });
+
+export type Metadata = z.output<typeof metadata>;

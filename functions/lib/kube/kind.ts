@@ -4,6 +4,7 @@ export interface Kind {
   readonly plural: string;
   /** Absent: whichever version the server prefers. */
   readonly version?: string;
+  readonly clusterScoped?: boolean;
   /** What to say when the server lacks this kind. */
   readonly whenAbsent: string;
 }
@@ -25,6 +26,7 @@ export const NAMESPACE: Kind = {
   group: "",
   version: "v1",
   plural: "namespaces",
+  clusterScoped: true,
   whenAbsent: "the server has no Namespaces",
 };
 
@@ -41,6 +43,7 @@ export const CRD: Kind = {
   group: "apiextensions.k8s.io",
   version: "v1",
   plural: "customresourcedefinitions",
+  clusterScoped: true,
   whenAbsent: "the server has no CustomResourceDefinitions",
 };
 
@@ -58,7 +61,7 @@ export function queryKey(kind: Kind, query: Query): string {
 }
 
 export function namesOneObject(kind: Kind, query: Query): query is Query & ObjectRef {
-  return query.name !== undefined && (query.namespace !== undefined || kind === NAMESPACE || kind === CRD);
+  return query.name !== undefined && (query.namespace !== undefined || kind.clusterScoped === true);
 }
 
 /** Such a list makes an etcd 3.4 control plane decode every object of the kind, whatever it selects. */

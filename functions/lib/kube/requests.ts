@@ -46,14 +46,22 @@ export async function callForJson(transport: Transport, request: Call, maxMiB?: 
   return readJson(request.action, await call(transport, request), maxMiB);
 }
 
-async function readJson(action: string, body: AsyncIterable<string>, maxMiB = MAX_RESPONSE_MIB): Promise<unknown> {
+async function readJson(action: string, body: AsyncIterable<string>, maxMiB?: number): Promise<unknown> {
+  return parseJson(action, await readText(action, body, maxMiB));
+}
+
+export async function readText(
+  action: string,
+  body: AsyncIterable<string>,
+  maxMiB = MAX_RESPONSE_MIB,
+): Promise<string> {
   let source = "";
   for await (const chunk of body) {
     source += chunk;
     if (source.length > maxMiB * 2 ** 20)
       throw new ResponseTooLarge(`cannot ${action}: the answer is over ${maxMiB} MiB`);
   }
-  return parseJson(action, source);
+  return source;
 }
 
 export function parseJson(action: string, source: string): unknown {

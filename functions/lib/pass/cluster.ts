@@ -70,8 +70,6 @@ export class Cluster {
     }
     // The cache may lack later changes, but each of those brings its own event, and so does a write of ours.
     const version = selectsAcrossNamespaces(query) ? notOlderThan?.[resourceName(kind)] : undefined;
-    const cached = version === undefined ? undefined : await this.client.listCached(kind, query, version, signal);
-    if (cached) for (const object of cached) collector.add(object);
-    else await this.client.list(kind, query, collector, signal);
+    await this.client.list(kind, query, collector, signal, version);
   }
 }

@@ -2,7 +2,7 @@ import { once } from "node:events";
 import type { Forwarder } from "../../forwarder/forwarder.ts";
 import { type Address, serveHealth } from "../../forwarder/health.ts";
 import { Telemetry } from "../../forwarder/telemetry.ts";
-import { sharedAbortController } from "../../forwarder/timing.ts";
+import { sharedAbortController } from "../../timing.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type SliceFlags } from "../flags.ts";
 import { jsonLog } from "../output/log.ts";

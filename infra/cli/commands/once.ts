@@ -1,7 +1,7 @@
 import { Problem } from "../../../functions/lib/errors.ts";
 import { backfill } from "../../../functions/lib/pass/backfill.ts";
 import { publicReport, type SliceReport, totalsOf } from "../../../functions/lib/pass/report.ts";
-import { sharedAbortController } from "../../forwarder/timing.ts";
+import { sharedAbortController } from "../../timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type OutputFlags, type SliceFlags } from "../flags.ts";

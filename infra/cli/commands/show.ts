@@ -1,10 +1,10 @@
 import type { Scope } from "../../../events/scope.ts";
 import type { Reader } from "../../../functions/lib/pass/reader.ts";
-import { sharedAbortController } from "../../forwarder/timing.ts";
 import { SavedObjects } from "../../saved/saved-objects.ts";
 import { gather } from "../../show/gather.ts";
 import { latestTimeIn, pictureOf } from "../../show/picture.ts";
 import { SHOW_VIEWS } from "../../show/views.ts";
+import { sharedAbortController } from "../../timing.ts";
 import { connect } from "../connect.ts";
 import type { ClusterFlags, FileFlags, OutputFlags } from "../flags.ts";
 import { pictureText } from "../output/picture-text.ts";

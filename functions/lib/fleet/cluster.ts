@@ -1,0 +1,59 @@
+import * as z from "zod";
+import { intern } from "../intern.ts";
+import { isObject, type JsonObject } from "../json.ts";
+import { type Labels, listOf, metadata, stored, struct, text, time } from "../kube/fields.ts";
+import { identity, type KubeObject } from "../kube/model.ts";
+import { type ResourceCounts, resourceCountsSchema, type Summary, summaryShape, unknownCounter } from "./counts.ts";
+import { unknownState } from "./state.ts";
+
+export interface Cluster extends KubeObject {
+  readonly labels: Labels;
+  /** The namespace of its BundleDeployments; empty until Fleet has made one. */
+  readonly deploymentNamespace: string;
+  readonly lastSeen: number | undefined;
+  readonly summary: Summary;
+  readonly nonReadyResources: readonly JsonObject[];
+  readonly resourceCounts: ResourceCounts;
+  readonly readyBundles: string;
+  /** A counter or state of a later Fleet. */
+  readonly unknown: string | undefined;
+  /** Its counts exactly as they are stored, in the shape of its status. */
+  readonly counts: JsonObject;
+}
+
+// Fleet copies these entries whole, so fields that a later release adds must pass through.
+const nonReadyResource = z.custom<JsonObject>(isObject, "expected an object");
+
+const parsedSchema = z.object({
+  metadata,
+  status: struct({
+    namespace: text,
+    agent: struct({ lastSeen: time }),
+    summary: struct({ ...summaryShape, nonReadyResources: listOf(nonReadyResource) }),
+    resourceCounts: resourceCountsSchema,
+    display: struct({ readyBundles: text }),
+  }),
+});
+
+const storedSchema = struct({ summary: stored, resourceCounts: stored, display: stored });
+
+export const clusterSchema: z.ZodType<Cluster> = z
+  .preprocess(
+    (object) => ({ ...(object as JsonObject), counts: (object as JsonObject | undefined)?.status }),
+    parsedSchema.extend({ counts: storedSchema }),
+  )
+  .transform(({ metadata, status, counts }) => {
+    const { nonReadyResources, ...summary } = status.summary;
+    return {
+      ...identity(metadata),
+      labels: metadata.labels,
+      deploymentNamespace: intern(status.namespace),
+      lastSeen: status.agent.lastSeen,
+      summary: intern(summary),
+      nonReadyResources,
+      resourceCounts: intern(status.resourceCounts),
+      readyBundles: status.display.readyBundles,
+      unknown: unknownCounter(counts) ?? unknownState(nonReadyResources.map(({ bundleState }) => bundleState)),
+      counts: intern(counts),
+    };
+  });

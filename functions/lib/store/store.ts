@@ -1,0 +1,32 @@
+import type { Path } from "../json.ts";
+import type { Kind } from "../kube/kind.ts";
+import type { KubeObject, Model } from "../kube/model.ts";
+import { type StoreListener, Table } from "./table.ts";
+
+/** A field that only some releases of Fleet have. Its CRD tells; of saved objects, that one of them has it. */
+export interface SchemaField {
+  readonly kind: Kind;
+  readonly path: Path;
+}
+
+/** What we know of a cluster. Watches, a one-off listing and saved files all fill it, and everything reads from it. */
+export class Store {
+  /** Those of the fields that were looked for which exist. */
+  readonly fields = new Set<SchemaField>();
+  readonly #tables = new Map<Model, Table>();
+  readonly #listeners = new Set<StoreListener>();
+
+  table<T extends KubeObject>(model: Model<T>): Table<T> {
+    const table = this.#tables.get(model) ?? new Table(model, this.#listeners);
+    this.#tables.set(model, table);
+    return table as Table<T>;
+  }
+
+  has(field: SchemaField): boolean {
+    return this.fields.has(field);
+  }
+
+  subscribe(listener: StoreListener): void {
+    this.#listeners.add(listener);
+  }
+}
