@@ -3,18 +3,22 @@ import { isObject, type JsonObject } from "../../functions/lib/json.ts";
 import type { DocumentSink } from "./document.ts";
 import { BrokenInput } from "./limits.ts";
 
-export type TakeObject = (apiVersion: string, kind: string, object: JsonObject) => void;
+export interface ObjectSink {
+  object(apiVersion: string, kind: string, object: JsonObject): void;
+  /** A typed list with no items, which proves that there are none of that kind. */
+  emptyList(apiVersion: string, kind: string): void;
+}
 
 /** Finds the Kubernetes objects in one file's documents, inside lists too. */
 export class ObjectFinder implements DocumentSink {
-  readonly #take: TakeObject;
+  readonly #sink: ObjectSink;
   readonly #mustBeObjects: boolean;
   /** Items wait, as compact text, for their list's `kind`: it sorts after `items`. */
   #untyped: string[] = [];
   #items = 0;
 
-  constructor(take: TakeObject, mustBeObjects: boolean) {
-    this.#take = take;
+  constructor(sink: ObjectSink, mustBeObjects: boolean) {
+    this.#sink = sink;
     this.#mustBeObjects = mustBeObjects;
   }
 
@@ -22,7 +26,7 @@ export class ObjectFinder implements DocumentSink {
     this.#items++;
     if (!isObject(value)) return;
     if (typeof value.kind !== "string") this.#untyped.push(JSON.stringify(value));
-    else if (Array.isArray(value.items)) new ObjectFinder(this.#take, false).document(value, line);
+    else if (Array.isArray(value.items)) new ObjectFinder(this.#sink, false).document(value, line);
     else this.#found(value, value, line, `item ${this.#items}: `);
   }
 
@@ -48,13 +52,14 @@ export class ObjectFinder implements DocumentSink {
     }
     const itemKind = typeof kind === "string" ? kind.replace(/List$/, "") : undefined;
     if (itemKind === "" && this.#untyped.length > 0) throw new BrokenInput(line, "an item of the List has no kind");
+    if (itemKind && typeof apiVersion === "string" && this.#items === 0) this.#sink.emptyList(apiVersion, itemKind);
     for (const item of this.#untyped) this.#found({ apiVersion, kind: itemKind }, JSON.parse(item), line, "");
   }
 
   #found({ apiVersion, kind }: JsonObject, object: JsonObject, line: number, place: string): void {
     if (typeof apiVersion !== "string" || typeof kind !== "string") return;
     try {
-      this.#take(apiVersion, kind, object);
+      this.#sink.object(apiVersion, kind, object);
     } catch (error) {
       throw error instanceof Problem ? new BrokenInput(line, place + error.message) : error;
     }

@@ -4,9 +4,7 @@ import { type Kind, type Query, refKey } from "../../functions/lib/kube/kind.ts"
 import type { Reader } from "../../functions/lib/pass/reader.ts";
 import { type KindField, type Slice, viewsOf } from "../../functions/lib/slice/slice.ts";
 import { type Observed, observe, parseMetadata, type View } from "../../functions/lib/slice/view.ts";
-import { readDocuments } from "./documents.ts";
-import { eachSavedFile } from "./files.ts";
-import { ObjectFinder } from "./objects.ts";
+import { readSavedObjects } from "./read.ts";
 
 /** Saved objects in place of a cluster. It keeps what the given views see of them, and nothing else. */
 export class SavedObjects implements Reader {
@@ -28,9 +26,7 @@ export class SavedObjects implements Reader {
   }
 
   async load(paths: readonly string[]): Promise<this> {
-    await eachSavedFile(paths, ({ text, named }) =>
-      readDocuments(text, new ObjectFinder((apiVersion, kind, object) => this.add(apiVersion, kind, object), named)),
-    );
+    await readSavedObjects(paths, { object: this.add.bind(this), emptyList: () => {} });
     return this;
   }
 
