@@ -2,7 +2,7 @@ import { existsSync, readFileSync } from "node:fs";
 import { loadAll } from "js-yaml";
 import pMap from "p-map";
 import { HttpTransport } from "../../functions/lib/kube/http-transport.ts";
-import { resolveKubeConfig } from "../../infra/cli/connect.ts";
+import { kubeconfigSource } from "../../infra/cli/kubeconfig.ts";
 import { capiCrd, FLEET_CRDS, installCrds } from "../../infra/sandbox/crds.ts";
 import { Sandbox } from "../../infra/sandbox/sandbox.ts";
 import { play } from "../../infra/sandbox/story.ts";
@@ -41,7 +41,7 @@ export async function startSandbox(crds = [...fleetCrds(), ...capiCrds()]) {
 
 export function transportTo(sandbox, token) {
   const kubeconfig = sandbox.kubeconfig(token);
-  return new HttpTransport(async () => resolveKubeConfig({ kubeconfig }));
+  return new HttpTransport(kubeconfigSource({ kubeconfig }));
 }
 
 /** Namespaces first, then the rest. */

@@ -8,7 +8,7 @@ import { BUNDLE } from "../../functions/lib/fleet/kinds.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { HttpTransport } from "../../functions/lib/kube/http-transport.ts";
 import { callForJson } from "../../functions/lib/kube/requests.ts";
-import { resolveKubeConfig } from "../../infra/cli/connect.ts";
+import { resolveKubeConfig } from "../../infra/cli/kubeconfig.ts";
 import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
 import { never } from "../support/passes.ts";
 
