@@ -34,6 +34,13 @@ async function buildFunction(name: string): Promise<void> {
 await rm("dist", { recursive: true, force: true });
 await Promise.all([
   build({ ...common, target: "node20.19", entryPoints: ["infra/cli/main.ts"], outfile: "dist/fleet-status.js" }),
-  build({ ...common, format: "cjs", banner: {}, entryPoints: ["infra/aws/stack.ts"], outfile: "dist/aws/stack.cjs" }),
+  build({
+    ...common,
+    format: "cjs",
+    banner: {},
+    entryPoints: ["infra/aws/stack.ts", "infra/aws/stages-plugin.ts"],
+    outdir: "dist/aws",
+    outExtension: { ".js": ".cjs" },
+  }),
   ...SLICES.map(({ name }) => buildFunction(name)),
 ]);

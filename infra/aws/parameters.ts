@@ -45,14 +45,15 @@ const parametersSchema = z
     slices: commaList(z.enum(SLICE_NAMES)).default(SLICE_NAMES),
     capiSelector: readableBy(parseSelector).optional(),
     fleetVersion: readableBy(statedFleetVersion).optional(),
+    // A new account may run ten functions at once, and can reserve none of them.
     concurrency: z
       .string()
       .regex(/^(?:none|[1-9]\d*)$/, "give a positive number, or none")
-      .default("5"),
+      .default("none"),
     sweepSchedule: z
       .string()
       .regex(/^(?:rate|cron)\(.+\)$/, "give rate(...) or cron(...)")
-      .default("rate(1 hour)"),
+      .optional(),
     subnetIds: commaList(z.string().regex(/^subnet-\w+$/, "not a subnet ID")).optional(),
     securityGroupIds: commaList(z.string().regex(/^sg-\w+$/, "not a security group ID")).optional(),
     alarmTopic: z

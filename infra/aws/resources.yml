@@ -27,7 +27,7 @@ Resources:
             Resource: !GetAtt UndeliveredEvents.Arn
             Condition:
               ArnLike:
-                aws:SourceArn: !Sub arn:${AWS::Partition}:events:${AWS::Region}:${AWS::AccountId}:rule/${self:service}-${sls:stage}*
+                aws:SourceArn: ${self:custom.stage.ruleArns}
 
   # Invocations that still failed after Lambda's two retries.
   FailedInvocations:
@@ -36,31 +36,6 @@ Resources:
       QueueName: ${self:service}-${sls:stage}-failed-invocations
       MessageRetentionPeriod: 1209600
       SqsManagedSseEnabled: true
-
-  UndeliveredEventsAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      <<: &not-empty
-        Namespace: AWS/SQS
-        MetricName: ApproximateNumberOfMessagesVisible
-        Statistic: Maximum
-        Period: 300
-        EvaluationPeriods: 1
-        ComparisonOperator: GreaterThanThreshold
-        Threshold: 0
-        TreatMissingData: notBreaching
-        AlarmActions: ${self:custom.stage.alarmActions}
-      AlarmName: ${self:service}-${sls:stage}-undelivered-events
-      AlarmDescription: EventBridge could not hand an event to a function. See docs/operations.md.
-      Dimensions: [{ Name: QueueName, Value: !GetAtt UndeliveredEvents.QueueName }]
-
-  FailedInvocationsAlarm:
-    Type: AWS::CloudWatch::Alarm
-    Properties:
-      <<: *not-empty
-      AlarmName: ${self:service}-${sls:stage}-failed-invocations
-      AlarmDescription: A function failed three times on one event, so status may be stale. See docs/operations.md.
-      Dimensions: [{ Name: QueueName, Value: !GetAtt FailedInvocations.QueueName }]
 
   ForwarderPolicy:
     Type: AWS::IAM::ManagedPolicy

@@ -1,5 +1,6 @@
 import type { JsonObject } from "../../functions/lib/json.ts";
 import { SLICES } from "../../functions/slices.ts";
+import { arn, attribute, functionName, logicalId } from "./names.ts";
 import type { Parameters } from "./parameters.ts";
 
 /** The chart binds this Kubernetes group by default. */
@@ -15,26 +16,14 @@ const VPC_ACTIONS = [
   "ec2:UnassignPrivateIpAddresses",
 ];
 
-function arn(service: string, resource: string): JsonObject {
-  const parts = [
-    "arn",
-    { Ref: "AWS::Partition" },
-    service,
-    { Ref: "AWS::Region" },
-    { Ref: "AWS::AccountId" },
-    resource,
-  ];
-  return { "Fn::Join": [":", parts] };
-}
-
-function statementsFor(functionName: string, reachesCluster: boolean, parameters: Parameters): JsonObject[] {
+function statementsFor(name: string, reachesCluster: boolean, parameters: Parameters): JsonObject[] {
   const statements: JsonObject[] = [
     {
       Effect: "Allow",
       Action: ["logs:CreateLogStream", "logs:PutLogEvents"],
-      Resource: arn("logs", `log-group:/aws/lambda/${functionName}:*`),
+      Resource: arn("logs", `log-group:/aws/lambda/${name}:*`),
     },
-    { Effect: "Allow", Action: "sqs:SendMessage", Resource: { "Fn::GetAtt": ["FailedInvocations", "Arn"] } },
+    { Effect: "Allow", Action: "sqs:SendMessage", Resource: attribute("FailedInvocations", "Arn") },
   ];
   const secret = parameters.kubeconfigSecret;
   if (secret && reachesCluster) {
@@ -44,7 +33,7 @@ function statementsFor(functionName: string, reachesCluster: boolean, parameters
   }
   if (parameters.subnetIds) {
     // The condition holds for calls from the function's own code, and not for Lambda's on its behalf.
-    const fromOurCode = { ArnEquals: { "lambda:SourceFunctionArn": arn("lambda", `function:${functionName}`) } };
+    const fromOurCode = { ArnEquals: { "lambda:SourceFunctionArn": arn("lambda", `function:${name}`) } };
     statements.push(
       { Effect: "Allow", Action: VPC_ACTIONS, Resource: "*" },
       { Effect: "Deny", Action: VPC_ACTIONS, Resource: "*", Condition: fromOurCode },
@@ -57,9 +46,9 @@ function statementsFor(functionName: string, reachesCluster: boolean, parameters
 export function functionRoles(stackName: string, parameters: Parameters): Record<string, JsonObject> {
   const resources: Record<string, JsonObject> = {};
   for (const { name } of SLICES) {
-    const id = name.replace(/(?:^|-)(\w)/g, (_, letter: string) => letter.toUpperCase());
+    const role = logicalId(name, "Role");
     const enabled = parameters.slices.includes(name);
-    resources[`${id}Role`] = {
+    resources[role] = {
       Type: "AWS::IAM::Role",
       Properties: {
         AssumeRolePolicyDocument: {
@@ -71,18 +60,18 @@ export function functionRoles(stackName: string, parameters: Parameters): Record
             PolicyName: name,
             PolicyDocument: {
               Version: "2012-10-17",
-              Statement: statementsFor(`${stackName}-${name}`, enabled, parameters),
+              Statement: statementsFor(functionName(stackName, name), enabled, parameters),
             },
           },
         ],
       },
     };
     if (!parameters.eksCluster || !enabled) continue;
-    resources[`${id}AccessEntry`] = {
+    resources[logicalId(name, "AccessEntry")] = {
       Type: "AWS::EKS::AccessEntry",
       Properties: {
         ClusterName: parameters.eksCluster,
-        PrincipalArn: { "Fn::GetAtt": [`${id}Role`, "Arn"] },
+        PrincipalArn: attribute(role, "Arn"),
         KubernetesGroups: [FUNCTIONS_GROUP],
       },
     };

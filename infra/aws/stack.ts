@@ -1,9 +1,10 @@
 // What serverless.yml cannot say by itself. It is bundled to dist/aws/stack.cjs, which that file's variables load.
-import { changeEvent } from "../../events/change-event.ts";
 import { messageOf, Problem } from "../../functions/lib/errors.ts";
 import type { JsonObject } from "../../functions/lib/json.ts";
 import type { Environment } from "../../functions/lib/lambda/environment.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { alarms } from "./alarms.ts";
+import { ruleArns, sliceFunctions } from "./functions.ts";
+import { stackNameOf } from "./names.ts";
 import { type Parameters, parseParameters } from "./parameters.ts";
 import { functionRoles } from "./roles.ts";
 
@@ -14,15 +15,28 @@ interface Resolver {
   resolveConfigurationProperty(path: readonly string[]): Promise<unknown>;
 }
 
-type ParametersByStage = Readonly<Record<string, Record<string, unknown> | undefined>> | null;
+type Given = Readonly<Record<string, unknown>> | null | undefined;
+
+/** Where serverless.yml can hold a stage's parameters. As in Serverless 4, later places win. */
+function placesFor(stageName: string): string[][] {
+  return ["default", stageName].flatMap((name) => [
+    ["params", name],
+    ["stages", name, "params"],
+  ]);
+}
+
+/** The framework refuses undefined values; JSON has none. */
+const asJson = (value: object): JsonObject => JSON.parse(JSON.stringify(value));
 
 async function settingsOf(resolver: Resolver): Promise<{ stackName: string; parameters: Parameters }> {
   const stageName = String(await resolver.resolveVariable("sls:stage"));
-  const stackName = `${await resolver.resolveConfigurationProperty(["service"])}-${stageName}`;
-  const inFile = (await resolver.resolveConfigurationProperty(["params"])) as ParametersByStage;
+  const service = String(await resolver.resolveConfigurationProperty(["service"]));
+  const inFile: Given[] = [];
+  for (const path of placesFor(stageName)) inFile.push((await resolver.resolveConfigurationProperty(path)) as Given);
   const onCommandLine = Object.fromEntries((resolver.options.param ?? []).map((pair) => pair.split(/=(.*)/s)));
   try {
-    const parameters = parseParameters(inFile?.default, inFile?.[stageName], onCommandLine);
+    const stackName = stackNameOf(service, stageName);
+    const parameters = parseParameters(...inFile, onCommandLine);
     if (process.env.npm_lifecycle_event === "deploy" && !parameters.eksCluster && !parameters.kubeconfigSecret) {
       throw new Problem("the stage names no cluster; give the parameter eksCluster or kubeconfigSecret");
     }
@@ -47,23 +61,20 @@ export async function stage(resolver: Resolver): Promise<JsonObject> {
     FLEET_STATUS_EKS_ENDPOINT: parameters.eksEndpoint,
     FLEET_STATUS_EKS_CA: parameters.eksCa,
   };
-  const bySlice = (value: (name: string) => unknown): unknown =>
-    Object.fromEntries(SLICES.map(({ name }) => [name, value(name)]));
-  const values = {
+  return asJson({
     environment: { ...environment, POWERTOOLS_METRICS_NAMESPACE: stackName },
-    enabled: bySlice((name) => parameters.slices.includes(name)),
-    sweep: bySlice((name) => changeEvent(name, {}, { reason: "schedule" })),
-    sweepSchedule: parameters.sweepSchedule,
-    concurrency: parameters.concurrency === "none" ? undefined : Number(parameters.concurrency),
     vpc: subnetIds && { subnetIds, securityGroupIds },
-    alarmActions: parameters.alarmTopic ? [parameters.alarmTopic] : [],
     logRetentionDays: parameters.logRetentionDays,
-  };
-  // The framework refuses undefined values; JSON has none.
-  return JSON.parse(JSON.stringify(values));
+    ruleArns: ruleArns(stackName),
+  });
 }
 
-export async function roles(resolver: Resolver): Promise<JsonObject> {
+export async function functions(resolver: Resolver): Promise<JsonObject> {
   const { stackName, parameters } = await settingsOf(resolver);
-  return { Resources: functionRoles(stackName, parameters) };
+  return asJson(sliceFunctions(stackName, parameters));
+}
+
+export async function resources(resolver: Resolver): Promise<JsonObject> {
+  const { stackName, parameters } = await settingsOf(resolver);
+  return { Resources: { ...functionRoles(stackName, parameters), ...alarms(stackName, parameters) } };
 }

@@ -1,6 +1,6 @@
 import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
-import { expect, test } from "vitest";
+import { afterEach, expect, test } from "vitest";
 import { SLICES } from "../../functions/slices.ts";
 import { sample } from "../support/samples.ts";
 import { params, serviceCopy } from "./tools.ts";
@@ -18,30 +18,55 @@ async function packaged(values, ...args) {
       .filter(({ Type }) => Type === `AWS::${type}`)
       .map(({ Properties }) => Properties);
   const statements = (role) => Resources[role].Properties.Policies[0].PolicyDocument.Statement;
-  return { all, statements, Outputs };
+  return { all, statements, Resources, Outputs };
 }
-const four = (properties) => SLICES.map(() => properties);
+const NAMES = SLICES.map(({ name }) => name);
+const each = (properties) => NAMES.map(() => properties);
+
+const configuration = join(service.folder, "serverless.yml");
+const original = readFileSync(configuration, "utf8");
+const configure = (yaml) => writeFileSync(configuration, original.replace("stages: {}", yaml));
+afterEach(() => writeFileSync(configuration, original));
+
+/** The text that CloudFormation makes of a value. */
+function evaluated(value, references) {
+  if (typeof value === "string") return value;
+  if (value["Fn::Join"]) {
+    const [separator, parts] = value["Fn::Join"];
+    return parts.map((part) => evaluated(part, references)).join(separator);
+  }
+  return (
+    value["Fn::Sub"]?.replace(/\$\{(.+?)\}/g, (_, name) => references[name]) ??
+    references[value.Ref ?? value["Fn::GetAtt"].join(".")]
+  );
+}
 
 test("packaging needs no parameter, and gives the defaults", async () => {
   const { all, statements, Outputs } = await packaged({});
-  expect(all("Lambda::Function")).toMatchObject(
-    four({ Runtime: "nodejs24.x", Architectures: ["arm64"], ReservedConcurrentExecutions: 5 }),
-  );
+  expect(all("Lambda::Function")).toMatchObject(each({ Runtime: "nodejs24.x", Architectures: ["arm64"] }));
+  // A new account's limit allows no reservation.
+  expect(all("Lambda::Function").filter((one) => "ReservedConcurrentExecutions" in one)).toEqual([]);
   expect(all("Lambda::EventInvokeConfig")).toMatchObject(
-    four({ DestinationConfig: { OnFailure: { Destination: { "Fn::GetAtt": ["FailedInvocations", "Arn"] } } } }),
+    each({ DestinationConfig: { OnFailure: { Destination: { "Fn::GetAtt": ["FailedInvocations", "Arn"] } } } }),
   );
-  expect(all("Logs::LogGroup")).toMatchObject(four({ RetentionInDays: 30 }));
+  expect(all("Logs::LogGroup")).toMatchObject(each({ RetentionInDays: 30 }));
   expect(all("Events::Rule")).toMatchObject(
-    Array(8).fill({ State: "ENABLED", Targets: [{ DeadLetterConfig: expect.anything() }] }),
+    Array(2 * NAMES.length).fill({ State: "ENABLED", Targets: [{ DeadLetterConfig: expect.anything() }] }),
   );
-  expect(
-    JSON.parse(all("Events::Rule").find((rule) => rule.ScheduleExpression === "rate(1 hour)").Targets[0].Input),
-  ).toEqual(sample("event-scheduled-sweep"));
-  expect(
-    [all("IAM::Role"), all("SQS::Queue"), all("CloudWatch::Alarm"), all("EKS::AccessEntry")].map(
-      ({ length }) => length,
-    ),
-  ).toEqual([4, 2, 2, 0]);
+  const sweeps = all("Events::Rule").filter((rule) => rule.ScheduleExpression);
+  expect(sweeps.map(({ Targets }) => JSON.parse(Targets[0].Input))).toContainEqual(sample("event-scheduled-sweep"));
+  const minutes = sweeps.map(({ ScheduleExpression }) =>
+    Number(/^cron\((\d+) \* \* \* \? \*\)$/.exec(ScheduleExpression)[1]),
+  );
+  const gaps = minutes.map((minute, index) => (minutes[index + 1] ?? 60) - minute);
+  expect(Math.min(...gaps) * 60, "one sweep ends before the next starts").toBeGreaterThan(
+    all("Lambda::Function")[0].Timeout,
+  );
+  expect([all("IAM::Role"), all("SQS::Queue"), all("EKS::AccessEntry")].map(({ length }) => length)).toEqual([
+    NAMES.length,
+    2,
+    0,
+  ]);
   expect(statements("GroupCountRole").flatMap(({ Action }) => Action)).toEqual([
     "logs:CreateLogStream",
     "logs:PutLogEvents",
@@ -51,12 +76,74 @@ test("packaging needs no parameter, and gives the defaults", async () => {
   for (const { name } of SLICES) expect(statSync(join(service.output, `${name}.zip`)).size).toBeLessThan(600_000);
 });
 
-test("EKS, a VPC, no concurrency cap, an alarm topic and a slice left off", async () => {
+test("each slice has its own code, role, rule, sweep and alarms", async () => {
+  const { all, Resources } = await packaged({});
+  for (const name of NAMES) {
+    const FunctionName = `fleet-status-dev-${name}`;
+    const [id, { Properties }] = Object.entries(Resources).find(
+      ([, one]) => one.Properties.FunctionName === FunctionName,
+    );
+    expect(Properties.Handler).toBe(`dist/functions/${name}/index.handler`);
+    expect(Resources[/\w+/.exec(Properties.Role["Fn::Sub"])[0]].Properties.Policies[0].PolicyName).toBe(name);
+    expect(all("Events::Rule").filter(({ Targets }) => Targets[0].Arn["Fn::GetAtt"][0] === id)).toMatchObject([
+      { EventPattern: { source: ["fleet-status"], "detail-type": [name] } },
+      { Targets: [{ Input: expect.stringContaining(`"detail-type":"${name}"`) }] },
+    ]);
+    const alarm = (suffix) =>
+      all("CloudWatch::Alarm").find(({ AlarmName }) => AlarmName === `${FunctionName}-${suffix}`);
+    expect(alarm("old-events")).toMatchObject({
+      MetricName: "AsyncEventAge",
+      Dimensions: [{ Name: "FunctionName", Value: FunctionName }],
+    });
+    expect(alarm("failed-targets").Metrics[0].MetricStat.Metric).toEqual({
+      Namespace: Properties.Environment.Variables.POWERTOOLS_METRICS_NAMESPACE,
+      MetricName: "failed",
+      Dimensions: [{ Name: "service", Value: name }],
+    });
+  }
+});
+
+test.each([
+  [3, "aws", "us-east-1"],
+  [24, "aws-cn", "cn-north-1"],
+  [30, "aws-us-gov", "us-gov-west-1"],
+])(
+  "with a stage name of %i characters in %s, the queue takes what our rules send, and no other's",
+  async (length, partition, region) => {
+    const stack = `fleet-status-${"s".repeat(length)}`;
+    const { all, Resources } = await packaged(
+      { ...EKS, subnetIds: "subnet-1", securityGroupIds: "sg-1" },
+      `--stage=${"s".repeat(length)}`,
+      `--region=${region}`,
+    );
+    const references = { "AWS::Partition": partition, "AWS::Region": region, "AWS::AccountId": "1", "Bus.Name": stack };
+    const allowed = [all("SQS::QueuePolicy")[0].PolicyDocument.Statement[0].Condition.ArnLike["aws:SourceArn"]].flat();
+    const admits = (arn) =>
+      allowed.some((one) => new RegExp(`^${evaluated(one, references).replaceAll("*", ".*")}$`).test(arn));
+    const rules = all("Lambda::Permission").map(({ SourceArn }) => evaluated(SourceArn, references));
+    expect(rules.map(admits)).toEqual(Array(2 * NAMES.length).fill(true));
+    expect(rules.map((arn) => arn.replaceAll(stack, `${stack}-eu`)).filter(admits)).toEqual([]);
+    expect(JSON.stringify(Resources)).not.toContain("arn:aws");
+
+    const longest = (type, key) => Math.max(...all(type).map((one) => one[key].length));
+    expect(longest("Lambda::Function", "FunctionName")).toBeLessThanOrEqual(64);
+    expect(longest("Events::Rule", "Name")).toBeLessThanOrEqual(64);
+    expect(longest("SQS::Queue", "QueueName")).toBeLessThanOrEqual(80);
+  },
+);
+
+test("a stage name that AWS cannot take is refused", async () => {
+  const { code, stdout, stderr } = await service.attempt(["package", `--stage=${"s".repeat(31)}`]);
+  expect([code, stdout + stderr]).toEqual([1, expect.stringContaining("may have 30 characters, not 31")]);
+});
+
+test("EKS, a VPC, a concurrency cap, a schedule, an alarm topic and a slice left off", async () => {
   const vpc = { subnetIds: "subnet-1,subnet-2", securityGroupIds: "sg-1" };
   const { all } = await packaged({
     ...EKS,
     ...vpc,
-    concurrency: "none",
+    concurrency: 5,
+    sweepSchedule: "rate(1 day)",
     slices: "group-count,commit-label",
     alarmTopic: "arn:aws:sns:r:1:t",
   });
@@ -68,26 +155,26 @@ test("EKS, a VPC, no concurrency cap, an alarm topic and a slice left off", asyn
     })),
   );
   expect(all("Lambda::Function")).toMatchObject(
-    four({ VpcConfig: { SubnetIds: ["subnet-1", "subnet-2"], SecurityGroupIds: ["sg-1"] } }),
+    each({ VpcConfig: { SubnetIds: ["subnet-1", "subnet-2"], SecurityGroupIds: ["sg-1"] } }),
   );
-  expect(all("Lambda::Function")[0]).not.toHaveProperty("ReservedConcurrentExecutions");
+  expect(all("Lambda::Function")).toMatchObject(each({ ReservedConcurrentExecutions: 5 }));
+  expect(all("Events::Rule").flatMap((rule) => rule.ScheduleExpression ?? [])).toEqual(each("rate(1 day)"));
   expect(
     all("Events::Rule")
-      .filter(({ State }) => State === "DISABLED")
-      .map(({ Name }) => Name),
-  ).toEqual(
-    ["per-cluster-counts", "namespace-annotation"].flatMap((name) =>
-      [1, 2].map((rule) => `fleet-status-dev-${name}-rule-${rule}`),
-    ),
-  );
-  expect(all("CloudWatch::Alarm")).toMatchObject(Array(2).fill({ AlarmActions: ["arn:aws:sns:r:1:t"] }));
+      .filter(({ State }) => State === "ENABLED")
+      .map(({ Name }) => Name.replace(/^fleet-status-dev-|-rule-1$/g, "")),
+  ).toEqual(["group-count", "group-count", "commit-label", "commit-label"]);
+  expect(all("CloudWatch::Alarm")).toMatchObject(Array(6).fill({ AlarmActions: ["arn:aws:sns:r:1:t"] }));
 });
 
-test("parameters in serverless.yml bind their stage, and the command line wins", async () => {
-  const path = join(service.folder, "serverless.yml");
-  const inFile =
-    "params: { prod: { kubeconfigSecret: fleet/prod, dryRun: true, namespace: a, slices: [group-count] } }";
-  writeFileSync(path, readFileSync(path, "utf8").replace("params: {}", inFile));
+test.each([
+  "params: { prod: PARAMS }",
+  "stages: { prod: { params: PARAMS } }",
+  "stages: { default: { params: PARAMS } }",
+])("parameters under `%s` bind the stage, and the command line wins", async (place) => {
+  configure(
+    place.replace("PARAMS", "{ kubeconfigSecret: fleet/prod, dryRun: true, namespace: a, slices: [group-count] }"),
+  );
   const { all, statements } = await packaged({ namespace: "b", capiSelector: "env=prod" }, "--stage=prod");
   expect(all("Lambda::Function")[0].Environment.Variables).toMatchObject({
     FLEET_STATUS_DRY_RUN: "true",
@@ -96,6 +183,34 @@ test("parameters in serverless.yml bind their stage, and the command line wins",
   });
   expect(JSON.stringify(statements("GroupCountRole"))).toContain("secret:fleet/prod-??????");
   expect(JSON.stringify(statements("CommitLabelRole"))).not.toContain("secret");
+});
+
+test("a stage's own parameters win over the defaults, and `stages` over `params`, as in Serverless 4", async () => {
+  configure(`
+params:
+  default: { namespace: first, capiSelector: first, kubeconfigSecret: first, logRetentionDays: 1 }
+  prod: { capiSelector: third, kubeconfigSecret: third }
+stages:
+  default: { params: { namespace: second, capiSelector: second, kubeconfigSecret: second } }
+  prod: { params: { kubeconfigSecret: "fourth/\${sls:stage}" } }
+  test: { params: { dryRun: true } }`);
+  const { all } = await packaged({}, "--stage=prod");
+  expect(all("Logs::LogGroup")[0].RetentionInDays).toBe(1);
+  expect(all("Lambda::Function")[0].Environment.Variables).toMatchObject({
+    FLEET_STATUS_NAMESPACE: "second",
+    FLEET_STATUS_CAPI_SELECTOR: "third",
+    FLEET_STATUS_KUBECONFIG_SECRET: "fourth/prod",
+    FLEET_STATUS_DRY_RUN: "false",
+  });
+});
+
+test.each([
+  ["stages: { dev: { dryRun: true } }", "unrecognized property 'dryRun'"],
+  ["stages: { dev: { params: { dryrun: true } } }", 'Unrecognized key: "dryrun"'],
+])("`%s` is refused", async (yaml, cause) => {
+  configure(yaml);
+  const { code, stdout, stderr } = await service.attempt(["package"]);
+  expect([code, stdout + stderr]).toEqual([1, expect.stringContaining(cause)]);
 });
 
 test.each([

@@ -1,8 +1,9 @@
 import { readFileSync } from "node:fs";
-import { CORE_SCHEMA, defineScalarTag, load } from "js-yaml";
+import { load } from "js-yaml";
 import { describe, expect, test } from "vitest";
 import { groupBy } from "../../functions/lib/collections.ts";
 import { resourceName } from "../../functions/lib/kube/kind.ts";
+import { eksToken } from "../../functions/lib/lambda/eks.ts";
 import { subresourceOf } from "../../functions/lib/slice/view.ts";
 import { SYSTEM_NAMESPACES } from "../../functions/namespace-annotation/compute.ts";
 import { SLICES } from "../../functions/slices.ts";
@@ -12,38 +13,15 @@ import { ROOT } from "../support/cli.ts";
 
 const NAMES = SLICES.map(({ name }) => name);
 const read = (path) => readFileSync(ROOT + path, "utf8");
-const schema = CORE_SCHEMA.withTags(
-  ...["!Sub", "!GetAtt"].map((tag) => defineScalarTag(tag, { resolve: (text) => text })),
-);
-const yaml = (path) => load(read(path), { schema });
+const yaml = (path) => load(read(path));
 
 describe("the deployment follows the declarations", () => {
   const chart = yaml("infra/chart/slices.yaml");
   const values = yaml("infra/chart/values.yaml");
-  const { functions } = yaml("serverless.yml");
 
   test("each lists every slice", () => {
     const inSchema = JSON.parse(read("infra/chart/values.schema.json")).properties.slices.propertyNames.enum;
-    expect([Object.keys(functions), Object.keys(chart), Object.keys(values.slices), inSchema]).toEqual([
-      NAMES,
-      NAMES,
-      NAMES,
-      NAMES,
-    ]);
-  });
-
-  test.each(NAMES)("the function %s has its own code, role, rule and sweep", (name) => {
-    const { handler, package: packaged, role, events } = functions[name];
-    expect([handler, ...packaged.patterns]).toEqual([
-      `dist/functions/${name}/index.handler`,
-      `dist/functions/${name}/*`,
-    ]);
-    expect(role.toLowerCase()).toContain(`{${name.replaceAll("-", "")}role.arn}`);
-    const enabled = expect.stringContaining(`enabled.${name}}`);
-    expect(events.map(({ eventBridge }) => eventBridge)).toMatchObject([
-      { pattern: { source: ["fleet-status"], "detail-type": [name] }, enabled },
-      { input: expect.stringContaining(`sweep.${name}}`), enabled },
-    ]);
+    expect([Object.keys(chart), Object.keys(values.slices), inSchema]).toEqual([NAMES, NAMES, NAMES]);
   });
 
   test.each(SLICES)("the chart gives $name the rights that it needs, and no others", (slice) => {
@@ -73,4 +51,14 @@ describe("the deployment follows the declarations", () => {
     expect(values.functions.groups).toEqual([FUNCTIONS_GROUP]);
     expect(yaml("infra/chart/Chart.yaml").appVersion).toBe(manifest.version);
   });
+});
+
+test.each([
+  ["us-gov-west-1", "sts.us-gov-west-1.amazonaws.com"],
+  ["cn-north-1", "sts.cn-north-1.amazonaws.com.cn"],
+  ["us-iso-east-1", "sts.us-iso-east-1.c2s.ic.gov"],
+  ["eusc-de-east-1", "sts.eusc-de-east-1.amazonaws.eu"],
+])("an EKS token in %s is signed for %s", async (AWS_REGION, host) => {
+  const token = await eksToken("management", { AWS_REGION, AWS_ACCESS_KEY_ID: "id", AWS_SECRET_ACCESS_KEY: "key" });
+  expect(new URL(Buffer.from(token.split(".")[1], "base64url").toString()).host).toBe(host);
 });

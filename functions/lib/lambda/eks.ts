@@ -1,3 +1,4 @@
+import { partition } from "@aws-sdk/core/client";
 import { Hash } from "@smithy/hash-node";
 import { SignatureV4 } from "@smithy/signature-v4";
 import * as z from "zod";
@@ -27,7 +28,7 @@ export async function eksToken(clusterName: string, variables: NodeJS.ProcessEnv
       sessionToken: role.AWS_SESSION_TOKEN,
     },
   });
-  const hostname = `sts.${role.AWS_REGION}.amazonaws.com${role.AWS_REGION.startsWith("cn-") ? ".cn" : ""}`;
+  const hostname = `sts.${role.AWS_REGION}.${partition(role.AWS_REGION).dnsSuffix}`;
   const { query } = await signer.presign(
     {
       method: "GET",
