@@ -6,6 +6,7 @@ import { identity, type KubeObject } from "../kube/model.ts";
 import { type ResourceCounts, resourceCountsSchema, type Summary, summaryShape, unknownCounter } from "./counts.ts";
 import { unknownState } from "./state.ts";
 
+/** It is indexed by the namespace of its BundleDeployments: `ownedBy({ namespace })` finds the cluster of one. */
 export interface Cluster extends KubeObject {
   readonly labels: Labels;
   /** The namespace of its BundleDeployments; empty until Fleet has made one. */
@@ -45,7 +46,7 @@ export const clusterSchema: z.ZodType<Cluster> = z
   .transform(({ metadata, status, counts }) => {
     const { nonReadyResources, ...summary } = status.summary;
     return {
-      ...identity(metadata),
+      ...identity(metadata, status.namespace === "" ? [] : [{ namespace: status.namespace }]),
       labels: metadata.labels,
       deploymentNamespace: intern(status.namespace),
       lastSeen: status.agent.lastSeen,
