@@ -1,9 +1,11 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
-import { conditions, falseCondition, flag, metadata, struct, text } from "../kube/fields.ts";
+import { falseCondition, flag, metadata, struct, text } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { type ResourceCounts, resourceCountsShape, sumResourceCounts, unknownCounter } from "./counts.ts";
 import { bundleOf, CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, COMMIT_LABEL, reposOf } from "./labels.ts";
+import { lastUpdate, safeMessage, type TimedCondition, timedConditions } from "./message.ts";
+import { type BadResource, badResources, countListed, type ListedCounts, resourceListsShape } from "./resources.ts";
 import { type BundleState, unknownState } from "./state.ts";
 
 /** There can be 50,000 of these, so every value that repeats is interned. Its owners are its Bundle and its sources. */
@@ -23,16 +25,47 @@ export interface BundleDeployment extends KubeObject {
   readonly applied: boolean;
   readonly ready: boolean;
   readonly offSchedule: boolean;
+  readonly paused: boolean;
+  readonly nonModified: boolean;
+  /** The content hash in its `stagedDeploymentID`, such as `s-ee9d…`. A HelmOp's deployments have none. */
+  readonly stagedContent: string;
+  readonly stagedChartVersion: string;
+  /** Its agent has been given the staged content. */
+  readonly released: boolean;
+  readonly errors: DeploymentErrors | undefined;
+  /** These describe the applied content, also while newer content waits. */
+  readonly badResources: readonly BadResource[];
+  /** Only on Fleet 0.8 to 0.11. */
+  readonly listedCounts: ListedCounts | undefined;
+  /** When its failing condition last changed, or else any of them. */
+  readonly since: number | undefined;
+}
+
+/** The messages of the conditions that are `False`. */
+export interface DeploymentErrors {
+  readonly installed: string | undefined;
+  readonly deployed: string | undefined;
+  readonly monitored: string | undefined;
+  /** `deployed` only says that a Bundle on which it depends is not ready. */
+  readonly dependency: boolean;
 }
 
 const rawSchema = z.object({
   metadata: metadata.extend({ generation: z.int().nullish() }),
-  spec: struct({ deploymentID: text, stagedDeploymentID: text, offSchedule: flag }),
+  spec: struct({
+    deploymentID: text,
+    stagedDeploymentID: text,
+    offSchedule: flag,
+    paused: flag,
+    stagedOptions: z.object({ helm: z.object({ version: z.string().nullish() }).nullish() }).nullish(),
+  }),
   status: struct({
     appliedDeploymentID: text,
     ready: flag,
     nonModified: flag,
-    conditions,
+    conditions: timedConditions,
+    ...resourceListsShape,
+    resources: z.custom<unknown[]>(Array.isArray, "expected a list").nullish(),
     display: struct({ state: text }),
     resourceCounts: z.looseObject(resourceCountsShape).nullish(),
   }),
@@ -49,10 +82,25 @@ function stateOf({ spec, status }: z.output<typeof rawSchema>): BundleDeployment
   return status.nonModified ? "Ready" : "Modified";
 }
 
+function errorsIn(failing: readonly TimedCondition[]): DeploymentErrors | undefined {
+  if (failing.length === 0) return undefined;
+  const [installed, deployed, monitored] = ["Installed", "Deployed", "Monitored"].map((type) =>
+    falseCondition(failing, type),
+  );
+  if (!installed && !deployed && !monitored) return undefined;
+  return intern({
+    installed: installed && safeMessage(installed.message),
+    deployed: deployed && safeMessage(deployed.message),
+    monitored: monitored && safeMessage(monitored.message),
+    dependency: deployed?.reason === "WaitingForDependency" || !!deployed?.message.startsWith("dependent bundle(s)"),
+  });
+}
+
 export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.transform((raw) => {
   const { metadata, spec, status } = raw;
   const { labels } = metadata;
   const counts = status.resourceCounts as ResourceCounts | null | undefined;
+  const failing = status.conditions.filter((condition) => condition.status === "False");
   return {
     ...identity(metadata, [...bundleOf(metadata), ...reposOf(metadata)]),
     cluster: intern({ namespace: labels[CLUSTER_NAMESPACE_LABEL] ?? "", name: labels[CLUSTER_LABEL] ?? "" }),
@@ -64,5 +112,14 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     applied: status.appliedDeploymentID === spec.deploymentID,
     ready: status.ready,
     offSchedule: spec.offSchedule,
+    paused: spec.paused,
+    nonModified: status.nonModified,
+    stagedContent: intern(spec.stagedDeploymentID.split(":", 1)[0] ?? ""),
+    stagedChartVersion: intern(spec.stagedOptions?.helm?.version ?? ""),
+    released: spec.deploymentID !== "" && spec.deploymentID === spec.stagedDeploymentID,
+    errors: errorsIn(failing),
+    badResources: badResources(status),
+    listedCounts: !counts && status.resources ? countListed(status.resources, status) : undefined,
+    since: lastUpdate(failing.length > 0 ? failing : status.conditions),
   };
 });

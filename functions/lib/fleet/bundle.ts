@@ -1,7 +1,10 @@
 import * as z from "zod";
-import { type Condition, conditions, count, falseCondition, metadata, struct } from "../kube/fields.ts";
+import { type Condition, count, falseCondition, flag, listOf, metadata, struct, text } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { COMMIT_LABEL, reposOf } from "./labels.ts";
+import { lastUpdate, safeMessage, timedConditions } from "./message.ts";
+import { type BadResource, badResources, resourceListsShape } from "./resources.ts";
+import { measured } from "./size.ts";
 
 /** Its owners are its sources. */
 export interface Bundle extends KubeObject {
@@ -12,7 +15,54 @@ export interface Bundle extends KubeObject {
   readonly error: string | undefined;
   /** Its Ready condition has the reason Error, which Fleet can leave in place after the error has passed. */
   readonly hasErrorReason: boolean;
+  /** Fleet has processed some generation of it, so its counts mean something. */
+  readonly observed: boolean;
+  /** It has the `Processed` condition, which Fleet wrote up to 0.9. */
+  readonly early: boolean;
+  readonly paused: boolean;
+  readonly chartVersion: string;
+  /** How the `stagedDeploymentID` of its content starts. Empty before Fleet 0.10, and for a HelmOp. */
+  readonly content: string;
+  readonly ready: number;
+  readonly desiredReady: number;
+  /** The first ten of its targets that are not Ready. */
+  readonly nonReadyTargets: readonly Target[];
+  readonly unavailable: number;
+  readonly maxUnavailable: number;
+  readonly unavailablePartitions: number;
+  readonly maxUnavailablePartitions: number;
+  readonly partitions: readonly Partition[];
+  /** When one of its conditions last changed. */
+  readonly since: number | undefined;
+  readonly bytes: number;
 }
+
+export interface Partition {
+  readonly name: string;
+  readonly count: number;
+  readonly unavailable: number;
+  readonly maxUnavailable: number;
+}
+
+/** What a Bundle's summary says of one cluster. */
+export interface Target {
+  /** Such as `fleet-default/oslo`. */
+  readonly cluster: string;
+  readonly state: string;
+  readonly message: string;
+  readonly badResources: readonly BadResource[];
+}
+
+const CONTENT_HASH_CHARS = 61;
+
+const target = z.object({ name: text, bundleState: text, message: text, ...resourceListsShape }).transform(
+  (raw): Target => ({
+    cluster: raw.name,
+    state: raw.bundleState,
+    message: safeMessage(raw.message),
+    badResources: badResources(raw),
+  }),
+);
 
 /** In an ordinary rollout the message lists states, such as `NotReady(2) [Cluster fleet-default/a]`. */
 const CLUSTER_STATES = /\w+\(\d+\) \[Cluster /;
@@ -20,20 +70,44 @@ const CLUSTER_STATES = /\w+\(\d+\) \[Cluster /;
 function errorIn(all: readonly Condition[]): string | undefined {
   // Before Fleet 0.10 errors have a condition of their own.
   const processed = falseCondition(all, "Processed");
-  if (processed) return processed.message;
+  if (processed) return safeMessage(processed.message);
   const message = falseCondition(all, "Ready")?.message;
-  return message && !CLUSTER_STATES.test(message) ? message : undefined;
+  return message && !CLUSTER_STATES.test(message) ? safeMessage(message) : undefined;
 }
 
-export const bundleSchema: z.ZodType<Bundle> = z
-  .object({
-    metadata: metadata.extend({ generation: count }),
-    status: struct({ observedGeneration: z.int().nullish(), conditions }),
-  })
-  .transform(({ metadata, status }) => ({
-    ...identity(metadata, reposOf(metadata, metadata.namespace)),
-    commit: metadata.labels[COMMIT_LABEL],
-    unprocessed: (status.observedGeneration ?? metadata.generation) < metadata.generation,
-    error: errorIn(status.conditions),
-    hasErrorReason: falseCondition(status.conditions, "Ready")?.reason === "Error",
-  }));
+export const bundleSchema: z.ZodType<Bundle> = measured({
+  metadata: metadata.extend({ generation: count }),
+  spec: struct({ paused: flag, helm: struct({ version: text }) }),
+  status: struct({
+    observedGeneration: z.int().nullish(),
+    conditions: timedConditions,
+    resourcesSha256Sum: text,
+    summary: struct({ ready: count, desiredReady: count, nonReadyResources: listOf(target) }),
+    unavailable: count,
+    maxUnavailable: count,
+    unavailablePartitions: count,
+    maxUnavailablePartitions: count,
+    partitions: listOf(z.object({ name: text, count, unavailable: count, maxUnavailable: count })),
+  }),
+}).transform(({ metadata, spec, status, bytes }) => ({
+  ...identity(metadata, reposOf(metadata, metadata.namespace)),
+  commit: metadata.labels[COMMIT_LABEL],
+  unprocessed: (status.observedGeneration ?? metadata.generation) < metadata.generation,
+  error: errorIn(status.conditions),
+  hasErrorReason: falseCondition(status.conditions, "Ready")?.reason === "Error",
+  observed: metadata.generation === 0 || !!status.observedGeneration,
+  early: status.conditions.some(({ type }) => type === "Processed"),
+  paused: spec.paused,
+  chartVersion: spec.helm.version,
+  content: status.resourcesSha256Sum && `s-${status.resourcesSha256Sum.slice(0, CONTENT_HASH_CHARS)}`,
+  ready: status.summary.ready,
+  desiredReady: status.summary.desiredReady,
+  nonReadyTargets: status.summary.nonReadyResources,
+  unavailable: status.unavailable,
+  maxUnavailable: status.maxUnavailable,
+  unavailablePartitions: status.unavailablePartitions,
+  maxUnavailablePartitions: status.maxUnavailablePartitions,
+  partitions: status.partitions,
+  since: lastUpdate(status.conditions),
+  bytes,
+}));

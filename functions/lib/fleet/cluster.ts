@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
 import { isObject, type JsonObject } from "../json.ts";
-import { type Labels, listOf, metadata, stored, struct, text, time } from "../kube/fields.ts";
+import { flag, type Labels, listOf, metadata, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { type ResourceCounts, resourceCountsSchema, type Summary, summaryShape, unknownCounter } from "./counts.ts";
 import { unknownState } from "./state.ts";
@@ -12,6 +12,8 @@ export interface Cluster extends KubeObject {
   /** The namespace of its BundleDeployments; empty until Fleet has made one. */
   readonly deploymentNamespace: string;
   readonly lastSeen: number | undefined;
+  readonly createdAt: number | undefined;
+  readonly paused: boolean;
   readonly summary: Summary;
   readonly nonReadyResources: readonly JsonObject[];
   readonly resourceCounts: ResourceCounts;
@@ -26,7 +28,8 @@ export interface Cluster extends KubeObject {
 const nonReadyResource = z.custom<JsonObject>(isObject, "expected an object");
 
 const parsedSchema = z.object({
-  metadata,
+  metadata: metadata.extend({ creationTimestamp: time }),
+  spec: struct({ paused: flag }),
   status: struct({
     namespace: text,
     agent: struct({ lastSeen: time }),
@@ -43,13 +46,15 @@ export const clusterSchema: z.ZodType<Cluster> = z
     (object) => ({ ...(object as JsonObject), counts: (object as JsonObject | undefined)?.status }),
     parsedSchema.extend({ counts: storedSchema }),
   )
-  .transform(({ metadata, status, counts }) => {
+  .transform(({ metadata, spec, status, counts }) => {
     const { nonReadyResources, ...summary } = status.summary;
     return {
       ...identity(metadata, status.namespace === "" ? [] : [{ namespace: status.namespace }]),
       labels: metadata.labels,
       deploymentNamespace: intern(status.namespace),
       lastSeen: status.agent.lastSeen,
+      createdAt: metadata.creationTimestamp,
+      paused: spec.paused,
       summary: intern(summary),
       nonReadyResources,
       resourceCounts: intern(status.resourceCounts),
