@@ -3,9 +3,9 @@ import { Problem } from "../../functions/lib/errors.ts";
 import type { DocumentParser, DocumentSink } from "./document.ts";
 import { BrokenInput, checkObjectSize, MAX_DEPTH, tooDeep } from "./limits.ts";
 
-/** JSON values in a row, each an object, a list with `items`, or an array. Items are never held together. */
+/** JSON values in a row, each an object, a list with `items` or `data`, or an array. Items are never held together. */
 export class JsonDocument implements DocumentParser {
-  readonly #parser = new JSONParser({ paths: ["$", "$.*", "$.items.*"], separator: "" });
+  readonly #parser = new JSONParser({ paths: ["$", "$.*", "$.items.*", "$.data.*"], separator: "" });
   #line = 0;
   #depth = 0;
   #chars = 0;

@@ -4,6 +4,7 @@ import { Problem } from "../../functions/lib/errors.ts";
 const MAX_INPUT_BYTES = 4 * 2 ** 30;
 /** etcd stores 1.5 MiB at most; indentation makes that a few times more. */
 const MAX_OBJECT_CHARS = 16 * 2 ** 20;
+const MAX_PIPED_ZIP_BYTES = 256 * 2 ** 20;
 export const MAX_DEPTH = 100;
 
 /** Something is wrong at a line of the file being read; whoever knows the file's name adds it. */
@@ -18,6 +19,11 @@ export class BrokenInput extends Problem {
 
 export function checkObjectSize(chars: number, line: number): void {
   if (chars > MAX_OBJECT_CHARS) throw new BrokenInput(line, "one object is over the limit of 16 MiB");
+}
+
+export function checkPipedZipSize(bytes: number): void {
+  if (bytes > MAX_PIPED_ZIP_BYTES)
+    throw new Problem("a zip in a pipe is over the limit of 256 MiB; name its file with -f");
 }
 
 export function tooDeep(line: number): BrokenInput {

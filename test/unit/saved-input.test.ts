@@ -3,11 +3,12 @@ import { gzipSync } from "node:zlib";
 import { dump } from "js-yaml";
 import { beforeAll, describe, expect, test } from "vitest";
 import { groupBy } from "../../functions/lib/collections.ts";
+import { readSavedObjects } from "../../infra/saved/read.ts";
 import { CASES } from "../support/cases.ts";
 import { cli, cliJson } from "../support/cli.ts";
 import { scratch, scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
-import { tgz } from "../support/tar.ts";
+import { tgz, zip } from "../support/tar.ts";
 
 const { objects, path: cleanPath } = CASES[1];
 const yaml = (value) => dump(value, { noRefs: true, seqNoIndent: true });
@@ -44,6 +45,77 @@ const rancherClusters = ["management.cattle.io/v3", "provisioning.cattle.io/v1"]
   apiVersion,
 }));
 
+const lines = (values) => values.map((one) => JSON.stringify(one)).join("\n");
+const thirds = (items) => [0, 1, 2].map((n) => items.slice((n * items.length) / 3, ((n + 1) * items.length) / 3));
+const deployments = ofKind("BundleDeployment");
+const butDeployments = list(objects.filter(({ kind }) => kind !== "BundleDeployment"));
+
+/** As the API server pages. It counts what remains only for a list without a selector. */
+const pagesOf = (items, { counted = true, resourceVersion = "900" } = {}) =>
+  thirds(items).map((page, index, all) => {
+    const remaining = all.slice(index + 1).flat().length;
+    const more = { continue: `token-${index}`, remainingItemCount: counted ? remaining : undefined };
+    const metadata = { resourceVersion, ...(remaining > 0 ? more : { continue: "" }) };
+    return { apiVersion: make.FLEET_API, items: page, kind: "BundleDeploymentList", metadata };
+  });
+const pages = pagesOf(deployments);
+
+/** As Rancher's /v1 API replies. */
+function collection(type, items, fields = {}, address = "") {
+  return {
+    type: "collection",
+    links: { self: `https://rancher.example.com/v1/${type}s${address}` },
+    resourceType: type,
+    count: items.length || undefined,
+    ...fields,
+    data: items.map((one) => ({ id: `${one.metadata.namespace}/${one.metadata.name}`, type, ...one })),
+  };
+}
+const STEVE_TYPE = "fleet.cattle.io.bundledeployment";
+const collections = [...groupBy(objects, ({ kind }) => kind)].map(([kind, items]) =>
+  collection(`fleet.cattle.io.${kind.toLowerCase()}`, items),
+);
+const numberedPages = thirds(deployments).map((page, index) =>
+  collection(STEVE_TYPE, page, { count: deployments.length, pages: 3 }, `?pagesize=${page.length}&page=${index + 1}`),
+);
+const continuedPages = thirds(deployments).map((page, index) =>
+  collection(STEVE_TYPE, page, { pagination: { partial: true }, continue: index < 2 ? `token-${index}` : undefined }),
+);
+
+/** As support-bundle-kit writes a list: every null and empty string has become the text "null". */
+const kitList = (items, metadata = { continue: "" }) =>
+  yaml(JSON.parse(JSON.stringify({ ...list(items), metadata }).replace(/(?<=":)null(?=,)|""/g, '"null"')));
+const kitPath = (namespace, plural) => `yamls/namespaced/${namespace}/${make.FLEET_API}/${plural}.yaml`;
+const supportBundle = {
+  ...Object.fromEntries(
+    [...groupBy(objects, ({ kind, metadata }) => kitPath(metadata.namespace, `${kind.toLowerCase()}s`))].map(
+      ([path, items]) => [`supportbundle_1/${path}`, kitList(items)],
+    ),
+  ),
+  "supportbundle_1/metadata.yaml": "bundlename: sample\n",
+  "supportbundle_1/yamls/namespaced/ws02/v1/secrets.yaml": "{ not to be read",
+  "supportbundle_1/nodes/node-1.zip": "PK\u0003\u0004 not to be read",
+  "supportbundle_1/nodes/node-2/configs/rke2.yaml": "{ not to be read",
+  "supportbundle_1/logs/default/web-0/web.json": "{ not to be read",
+};
+
+const TEMPLATE =
+  "{{- if .Values.enabled }}\nkind: ConfigMap\ndata:\n  {{- toYaml .Values.data | nindent 2 }}\n{{- end }}\n";
+const chart = {
+  "chart/Chart.yaml": "apiVersion: v2\nname: web\n",
+  "chart/templates/settings.yaml": TEMPLATE,
+  "chart/templates/static.yaml": yaml(make.gitRepo("ws02", "never-applied")),
+};
+
+async function read(...paths) {
+  const found = { objects: [], emptyKinds: [] };
+  const { passedOver } = await readSavedObjects(paths, {
+    object: (_apiVersion, _kind, object) => found.objects.push(object),
+    emptyList: (apiVersion, kind) => found.emptyKinds.push(`${apiVersion} ${kind}`),
+  });
+  return { ...found, passedOver };
+}
+
 let clean;
 beforeAll(async () => {
   clean = await cliJson(["check", "-f", cleanPath]);
@@ -73,6 +145,13 @@ describe("gives the same result as the clean file", () => {
       "UTF-16, as PowerShell redirects": Buffer.from(`\uFEFF${stream}`, "utf16le"),
       gzip: gzipSync(stream),
       "Rancher's other kinds called Cluster": yaml(list([...objects, ...rancherClusters])),
+      "every page of a list, in any order": lines([pages[2], butDeployments, pages[0], pages[1]]),
+      "every page of a list with a selector": lines([butDeployments, ...pagesOf(deployments, { counted: false })]),
+      "replies of Rancher's API": lines(collections),
+      "replies of Rancher's API in YAML": collections.map(yaml).join("---\n"),
+      "replies of Rancher's API in an array": JSON.stringify(collections),
+      "every numbered page of Rancher's": lines([butDeployments, ...numberedPages]),
+      "every continued page of Rancher's": lines([butDeployments, ...continuedPages]),
       "every object twice": `${stream}---\n${stream}`,
     }),
   )("%s", async (_, content) => {
@@ -93,6 +172,29 @@ describe("gives the same result as the clean file", () => {
     expect(await cliJson(["check", "-f", scratchFile(archive, "dump.tgz")])).toEqual(clean);
     expect(await cliJson(["check", "-f", "-"], { input: archive })).toEqual(clean);
     expect(await cliJson(["check", "-f", scratch(dumpEntries)])).toEqual(clean);
+  });
+
+  test("pages in files of their own", async () => {
+    const files = [butDeployments, ...pages].map((page, index) => [`${index}.json`, JSON.stringify(page)]);
+    expect(await cliJson(["check", "-f", scratch(Object.fromEntries(files))])).toEqual(clean);
+  });
+
+  test("a support bundle: zipped, on standard input, in a folder, and unpacked", async () => {
+    const archive = await zip({ ...supportBundle, "__MACOSX/supportbundle_1/._metadata.yaml": "\0" });
+    expect(await cliJson(["check", "-f", scratchFile(archive, "bundle.zip")])).toEqual(clean);
+    expect(await cliJson(["check", "-f", "-"], { input: archive })).toEqual(clean);
+    expect(await cliJson(["check", "-f", scratch({ "bundle.zip": archive })])).toEqual(clean);
+    expect(await cliJson(["check", "-f", scratch(supportBundle)])).toEqual(clean);
+  });
+
+  test("a gzipped file in an archive", async () => {
+    expect(await cliJson(["check", "-f", "-"], { input: await tgz({ "all.yaml.gz": gzipSync(stream) }) })).toEqual(
+      clean,
+    );
+  });
+
+  test("a folder that also holds a chart", async () => {
+    expect(await cliJson(["check", "-f", scratch({ ...chart, "saved.yaml": stream })])).toEqual(clean);
   });
 
   test("a folder with subfolders and other files", async () => {
@@ -142,6 +244,74 @@ test("-n keeps to one workspace, wherever its deployments are", async () => {
   expect(await cliJson(["check", "-f", cleanPath, "-n", "ws02-b"])).toMatchObject({ code: 0, totals: { checked: 1 } });
 });
 
+describe("a support bundle's text for empty values", () => {
+  const cluster = (name, status) => ({
+    apiVersion: make.FLEET_API,
+    kind: "Cluster",
+    metadata: { name, namespace: "w", labels: { edge: "" } },
+    spec: { values: ["", "a"] },
+    status,
+  });
+  const conditions = [{ message: 'no chart "web"', type: "Ready" }];
+  const saved = cluster("null", { agent: { lastSeen: null, namespace: "" }, conditions });
+  const restored = cluster("null", { agent: {}, conditions });
+
+  test.each([
+    ["by the file's place", () => scratch({ [kitPath("w", "clusters")]: kitList([saved], {}) })],
+    ["in a file that was taken out", () => scratchFile(kitList([saved]))],
+    ["early in a long list", () => scratchFile(kitList([saved, ...padding]))],
+  ])("is undone %s", async (_, path) => {
+    expect((await read(path())).objects.filter(({ kind }) => kind === "Cluster")).toEqual([restored]);
+  });
+
+  test("stays text in any other input", async () => {
+    const object = cluster("c", { display: { state: "null" } });
+    expect((await read(scratchFile(yaml(list([object]))))).objects).toEqual([object]);
+  });
+});
+
+test.each([
+  ["a typed list", { ...pages[2], items: [] }, true],
+  ["a collection of Rancher's", collection(STEVE_TYPE, []), true],
+  ["kubectl's List", list([]), false],
+  ["a collection of one namespace", collection(STEVE_TYPE, [], {}, "/fleet-default"), false],
+  ["a filtered collection", collection(STEVE_TYPE, [], {}, "?filter=metadata.name=web"), false],
+])("whether it proves that a kind has no objects, when %s is empty", async (_, empty, proves) => {
+  const { emptyKinds } = await read(scratchFile(JSON.stringify(empty)));
+  expect(emptyKinds).toEqual(proves ? [`${make.FLEET_API} BundleDeployment`] : []);
+});
+
+describe("files beside saved objects", () => {
+  test("are passed over and named", async () => {
+    const folder = scratch({ ...chart, "other/templates/a.yaml": TEMPLATE, Makefile: "all:\n\t@echo a: b: c\n" });
+    expect(await read(folder)).toMatchObject({
+      objects: [],
+      passedOver: [
+        `passed over files that hold no Kubernetes objects: ${folder}/Makefile`,
+        `passed over a Helm chart's templates: ${folder}/chart/templates/settings.yaml, ${folder}/chart/templates/static.yaml, ${folder}/other/templates/a.yaml`,
+      ],
+    });
+  });
+
+  test("are passed over in a packaged chart too", async () => {
+    const { objects, passedOver } = await read(scratch({ "web-1.0.0.tgz": await tgz(chart) }));
+    expect({ objects, passedOver }).toEqual({ objects: [], passedOver: [expect.stringContaining("settings.yaml")] });
+  });
+
+  test.each([
+    ["beside a chart", "saved.yaml", "kind: Bundle\ncontent: '{{ .Values.a }}'\n  b: ["],
+    ["among its templates", "chart/templates/saved.yaml", "metadata:\n  resourceVersion: '7'\nspec: '{{ a }}'\n  b: ["],
+    ["with no extension", "saved", "apiVersion: v1\nitems: ["],
+    ["that a crash filled with zeros", "saved.yaml", Buffer.alloc(4096)],
+  ])("never include a broken file of saved objects %s", async (_, name, content) => {
+    await expect(read(scratch({ ...chart, [name]: content }))).rejects.toThrow(`${name}, line`);
+  });
+
+  test("are not passed over when they are named", async () => {
+    await expect(read(`${scratch(chart)}/chart/templates/settings.yaml`)).rejects.toThrow("invalid YAML");
+  });
+});
+
 describe("exits 2 with one line that names the cause", () => {
   const laughs = Array.from(
     { length: 12 },
@@ -172,6 +342,20 @@ describe("exits 2 with one line that names the cause", () => {
       stream.replace("commit: v1.0.0", "commit: 1.10"),
       "metadata.labels: expected a map of strings",
     ],
+    ["an empty dump", gzipSync(Buffer.alloc(1024)), "holds no"],
+    ...Object.entries({
+      "a first page": [pages[0]],
+      "a first page, twice": [pages[0], pages[0]],
+      "a first page of a list with a selector": pagesOf(deployments, { counted: false }).slice(0, 1),
+      "pages without the last": pages.slice(0, 2),
+      "pages without the middle one": [pages[0], pages[2]],
+      "pages of two listings": [...pages.slice(0, 2), pagesOf(deployments, { resourceVersion: "901" })[2]],
+      "a first page inside a list": [list([pages[0]])],
+      "Rancher's first numbered page, three times": Array(3).fill(numberedPages[0]),
+      "Rancher's last numbered page": numberedPages.slice(2),
+      "Rancher's continued pages without the last": continuedPages.slice(0, 2),
+      "Rancher's last continued page": continuedPages.slice(2),
+    }).map(([name, some]) => [name, lines([butDeployments, ...some]), "lacks the rest; continue the listing"]),
     ["deep JSON", "[".repeat(1_000_000), "nesting is over the limit of 100"],
     ["deep YAML", `a: ${"[".repeat(1_000_000)}`, "(100)"],
     ["aliases that explode", `a0: &a0 x\n${laughs}`, "aliases expand to over"],
@@ -197,6 +381,29 @@ describe("exits 2 with one line that names the cause", () => {
     expect(await cli(["check", "-f", path])).toMatchObject({
       code: 2,
       stderr: expect.stringMatching(/dump.tgz: .*cut short/),
+    });
+  });
+
+  test.each([
+    ["is cut short", (bytes) => bytes.subarray(0, -100), "bundle.zip: the archive is cut short or damaged"],
+    [
+      "has a changed letter",
+      (bytes) => bytes.fill("x", bytes.indexOf("ws02"), bytes.indexOf("ws02") + 1),
+      "all.yaml: the archive is damaged",
+    ],
+  ])("a zip that %s", async (_, damage, message) => {
+    const path = scratchFile(damage(await zip({ "all.yaml": stream }, { compress: false })), "bundle.zip");
+    expect(await cli(["check", "-f", path])).toMatchObject({ code: 2, stderr: expect.stringContaining(message) });
+  });
+
+  test("a zip that would inflate past the size limit, without reading it", async () => {
+    const bytes = await zip({ "a.yaml": "{ no", "b.yaml": "{ no" });
+    // Each entry of the index states its inflated size, 24 bytes in.
+    const entry = "PK\u0001\u0002";
+    for (const at of [bytes.indexOf(entry), bytes.lastIndexOf(entry)]) bytes.writeUInt32LE(3 * 2 ** 30, at + 24);
+    expect(await cli(["check", "-f", "-"], { input: bytes })).toMatchObject({
+      code: 2,
+      stderr: expect.stringContaining("over the limit of 4 GiB"),
     });
   });
 

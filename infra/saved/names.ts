@@ -1,0 +1,19 @@
+/** Hidden files, and the secrets, manifests and plain text of a `fleet dump`. */
+const NOT_OURS = /^(?:secrets|contents|events|metrics)_|^\./;
+const DUMP_ENTRY = /^[a-z]+_[a-z0-9-]*_[a-z0-9.-]+$/;
+const DATA_FILE = /\.(?:ya?ml|json|jsonl|ndjson)(?:\.gz)?$/i;
+const ARCHIVE = /\.(?:tgz|tar|tar\.gz|zip)$/i;
+
+/** Which files of a folder or archive are opened at all. */
+export function mayHoldObjects(name: string): boolean {
+  return !NOT_OURS.test(name) && (DUMP_ENTRY.test(name) || DATA_FILE.test(name) || saysNothing(name));
+}
+
+/** Such a name fits saved objects as well as a Makefile. */
+export function saysNothing(name: string): boolean {
+  return !name.includes(".") && !DUMP_ENTRY.test(name);
+}
+
+export function isArchiveName(name: string): boolean {
+  return ARCHIVE.test(name);
+}
