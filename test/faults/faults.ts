@@ -54,7 +54,11 @@ export class Faults {
   }
 }
 
-const answer = (status, retryAfterSeconds) => ({ status, retryAfterSeconds, body: ["{}"] });
+const answer = (status, retryAfterSeconds) => ({
+  status,
+  retryAfterSeconds,
+  body: [JSON.stringify({ kind: "Status", code: status })],
+});
 
 /** One process's way to the API server, with faults on it. Every write that it sends is noted in `writes`. */
 export class FaultyTransport {

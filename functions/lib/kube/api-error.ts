@@ -1,5 +1,6 @@
+import * as z from "zod";
 import { Problem } from "../errors.ts";
-import { struct, text } from "./fields.ts";
+import { text } from "./fields.ts";
 
 export type Failure =
   | "gone"
@@ -24,14 +25,29 @@ export function isFailure(error: unknown, ...failures: Failure[]): error is ApiE
   return error instanceof ApiError && failures.includes(error.failure);
 }
 
-const statusSchema = struct({ message: text }).catch({ message: "" });
+/** A proxy's access rule and its size limit last as the server's do. Whatever else it says is worth a retry. */
+const PROXY_FAILURES: Readonly<Record<number, Failure>> = { 403: "denied", 413: "refused" };
+
+const statusSchema = z.object({ kind: z.literal("Status"), code: z.int(), message: text });
+
+/** Explains a failed response. Only the API server's own Status can say what became of an object. */
+export function responseError(action: string, code: number, body: unknown): ApiError {
+  const status = statusSchema.safeParse(body).data;
+  if (status?.code === code) return apiError(action, code, status.message);
+  // These mean the same from anyone on the way.
+  if (code === 401 || code === 429 || code >= 500) return apiError(action, code, "");
+  return new ApiError(
+    PROXY_FAILURES[code] ?? "transient",
+    `cannot ${action}: the answer ${code} is not the API server's; a proxy on the way likely sent it, ` +
+      "so check its rules and the kubeconfig's server address",
+  );
+}
 
 /**
  * Explains a failed request, such as `patch bundledeployments.fleet.cattle.io`, in our own words.
  * The server's message is only matched, never repeated: it can quote a whole object, users' values included.
  */
-export function apiError(action: string, code: number, status: unknown): ApiError {
-  const { message } = statusSchema.parse(status);
+export function apiError(action: string, code: number, message: string): ApiError {
   const fail = (failure: Failure, cause: string): ApiError => new ApiError(failure, `cannot ${action}: ${cause}`);
 
   const gate = /(?:ValidatingAdmissionPolicy|admission webhook) ['"]([\w.-]{1,253})['"].* denied/s.exec(message);

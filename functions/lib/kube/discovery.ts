@@ -4,11 +4,10 @@ import { isFailure } from "./api-error.ts";
 import { listOf } from "./fields.ts";
 import { type Kind, resourceName } from "./kind.ts";
 import { callForJson } from "./requests.ts";
+import { resourcesSchema, versionSchema } from "./served.ts";
 import type { Transport } from "./transport.ts";
 
-const versionSchema = z.object({ version: z.string() });
 const groupSchema = z.object({ preferredVersion: versionSchema, versions: listOf(versionSchema) });
-const resourcesSchema = z.object({ resources: listOf(z.object({ name: z.string() })) });
 
 /** Finds where the server serves a kind. Absence is never remembered, so a CRD installed later is found at once. */
 export class Discovery {

@@ -1,6 +1,7 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { Problem } from "../errors.ts";
-import { apiError } from "./api-error.ts";
+import { ApiError, responseError } from "./api-error.ts";
+import { isUnserved } from "./served.ts";
 import type { ApiRequest, Transport } from "./transport.ts";
 
 const DEADLINE_MS = 60_000;
@@ -28,7 +29,11 @@ export async function call(transport: Transport, { action, ...request }: Call): 
     });
     if (status >= 200 && status < 300) return body;
 
-    const error = apiError(action, status, await readJson(action, body).catch(() => undefined));
+    const error = responseError(action, status, await readJson(action, body).catch(() => undefined));
+    if (status === 404 && error.failure !== "gone") {
+      const read = (path: string): Promise<unknown> => callForJson(transport, { action, path, signal: request.signal });
+      if (await isUnserved(request.path, read)) throw new ApiError("gone", `cannot ${action}: it is not installed`);
+    }
     const throttled = error.failure === "transient" && (status === 429 || retryAfterSeconds !== undefined);
     if (status === 401 && !renewed) {
       renewed = true;

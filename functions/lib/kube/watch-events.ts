@@ -24,7 +24,9 @@ export async function* watchEvents(action: string, body: AsyncIterable<string>):
     partial = lines.pop() ?? "";
     for (const line of lines) {
       const { type, object } = parseOrRefuse(eventSchema, parseJson(action, line), `cannot ${action}`);
-      if (type === "ERROR") throw apiError(action, Number(valueAt(object, ["code"])), object);
+      if (type === "ERROR") {
+        throw apiError(action, Number(valueAt(object, ["code"])), String(valueAt(object, ["message"])));
+      }
       yield { type, object, resourceVersion: String(valueAt(object, ["metadata", "resourceVersion"])) };
     }
   }
