@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { type Scope, scopeKey, scopeSchema } from "./scope.ts";
+import { type Scope, scopeSchema } from "./scope.ts";
 
 export const EVENT_SOURCE = "fleet-status";
 
@@ -31,9 +31,4 @@ export type SeenVersions = NonNullable<ChangeEvent["detail"]["notOlderThan"]>;
 
 export function changeEvent(slice: string, scope: Scope, cause: Cause, notOlderThan?: SeenVersions): ChangeEvent {
   return { source: EVENT_SOURCE, "detail-type": slice, detail: { version: 1, scope, cause, notOlderThan } };
-}
-
-/** Events with the same key ask for the same work, so the later one can stand for both. */
-export function eventKey(event: ChangeEvent): string {
-  return `${event["detail-type"]}:${scopeKey(event.detail.scope)}`;
 }

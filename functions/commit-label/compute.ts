@@ -1,19 +1,27 @@
 import { COMMIT_LABEL } from "../lib/fleet/labels.ts";
-import type { Seen, Verdict } from "../lib/slice/slice.ts";
-import type { Bundle, Deployment } from "./fields.ts";
+import type { JsonObject } from "../lib/json.ts";
+import type { Context, Verdict } from "../lib/slice/slice.ts";
+import type { Given, Target } from "./fields.ts";
+import { versionHold } from "./guard.ts";
+
+export function labelled({ commit }: Pick<Target, "commit">): JsonObject {
+  return { metadata: { labels: { [COMMIT_LABEL]: commit } } };
+}
 
 /** Where Fleet could not process the Bundle the old label is the true one, and copying would hide the failure. */
-function holdReason(deployment: Deployment, bundle: Seen<Bundle>): string | undefined {
+function holdReason(deployment: Target, bundle: Given["bundles"][number]): string | undefined {
   if (bundle.deleting) return "its Bundle is being deleted";
-  if (bundle.fields.unprocessed) return "Fleet has not processed the Bundle's latest generation";
-  if (bundle.fields.failed) return "the Bundle's Ready condition reports an error";
+  if (bundle.unprocessed) return "Fleet has not processed the Bundle's latest generation";
+  if (bundle.error !== undefined || bundle.hasErrorReason) return "its Bundle reports an error";
   if (deployment.offSchedule) return "it is off schedule, and Fleet may no longer target it";
   return undefined;
 }
 
-export function compute(deployment: Seen<Deployment>, [bundle]: readonly Seen<Bundle>[]): Verdict {
+export function compute(deployment: Target, { bundles: [bundle], controllers }: Given, context: Context): Verdict {
   if (!bundle) return { type: "not-ours" };
-  const right = { metadata: { labels: { [COMMIT_LABEL]: bundle.fields.commit } } };
-  const reason = holdReason(deployment.fields, bundle);
-  return reason ? { type: "hold", reason, right } : { type: "write", right };
+  const right = labelled(bundle);
+  if (deployment.commit === bundle.commit) return { type: "write", right };
+  const reason = holdReason(deployment, bundle);
+  const hold = reason ? { reason } : versionHold(controllers, context);
+  return hold ? { type: "hold", ...hold, right } : { type: "write", right };
 }

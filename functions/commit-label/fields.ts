@@ -1,23 +1,14 @@
-import * as z from "zod";
-import { COMMIT_LABEL } from "../lib/fleet/labels.ts";
-import { conditions, count, flag, struct } from "../lib/kube/fields.ts";
+import type { Bundle } from "../lib/fleet/bundle.ts";
+import type { BundleDeployment } from "../lib/fleet/bundle-deployment.ts";
+import type { Deployment } from "../lib/fleet/controller-deployment.ts";
+import type { Fields } from "../lib/slice/slice.ts";
 
-export const deploymentFields = z.object({ spec: struct({ offSchedule: flag }) }).transform(({ spec }) => spec);
+export const TARGET_FIELDS = ["owners", "offSchedule"] as const;
+export const BUNDLE_FIELDS = ["commit", "unprocessed", "error", "hasErrorReason"] as const;
+export const CONTROLLER_FIELDS = ["tag", "hasOlderPods"] as const;
 
-export const bundleFields = z
-  .object({
-    metadata: struct({ generation: count, labels: struct({ [COMMIT_LABEL]: z.string().optional() }) }),
-    status: struct({ observedGeneration: z.int().nullish(), conditions }),
-  })
-  .transform(({ metadata, status }) => {
-    const ready = status.conditions.find(({ type }) => type === "Ready");
-    return {
-      commit: metadata.labels[COMMIT_LABEL],
-      unprocessed: (status.observedGeneration ?? metadata.generation) < metadata.generation,
-      // False without this reason is an ordinary rollout.
-      failed: ready?.status === "False" && ready.reason === "Error",
-    };
-  });
-
-export type Deployment = z.output<typeof deploymentFields>;
-export type Bundle = z.output<typeof bundleFields>;
+export type Target = Fields<BundleDeployment, [...typeof TARGET_FIELDS, "commit"]>;
+export type Given = {
+  readonly bundles: readonly Fields<Bundle, typeof BUNDLE_FIELDS>[];
+  readonly controllers: readonly Fields<Deployment, typeof CONTROLLER_FIELDS>[];
+};

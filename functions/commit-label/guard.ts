@@ -1,58 +1,40 @@
-import * as z from "zod";
-import { type FleetVersion, parseFleetVersion } from "../lib/fleet/version.ts";
-import { count, listOf, struct, text } from "../lib/kube/fields.ts";
-import { DEPLOYMENT } from "../lib/kube/kind.ts";
-import type { Guard } from "../lib/slice/slice.ts";
+import Range from "semver/classes/range.js";
+import { DEPLOYMENT } from "../lib/fleet/controller-deployment.ts";
+import { parseFleetVersion } from "../lib/fleet/version.ts";
+import type { Context } from "../lib/slice/slice.ts";
+import type { Given } from "./fields.ts";
 
-const CONTROLLER = "fleet-controller";
+/**
+ * There, a conflict with our write makes Fleet delete the BundleDeployment, and the agent uninstall the workload.
+ * The fix landed between the pre-releases of 0.13.9, and of 0.14.0.
+ */
+const DELETES_ON_CONFLICT = new Range(">=0.13.5-0 <0.13.9 || >=0.14.0-0 <0.14.0", { includePrerelease: true });
 
-const controllerFields = z
-  .object({
-    metadata: struct({ generation: count }),
-    spec: struct({ template: struct({ spec: struct({ containers: listOf(z.object({ name: text, image: text })) }) }) }),
-    status: struct({ observedGeneration: z.int().nullish(), replicas: count, updatedReplicas: z.int().nullish() }),
-  })
-  .transform(({ metadata, spec, status }) => {
-    const { containers } = spec.template.spec;
-    const image = (containers.find(({ name }) => name === CONTROLLER) ?? containers[0])?.image ?? "";
-    const [, tag = ""] = /^[^@]*:([^:/@]+)(?:@|$)/.exec(image) ?? [];
-    const unobserved = (status.observedGeneration ?? metadata.generation) < metadata.generation;
-    return {
-      version: parseFleetVersion(tag),
-      hasOlderPods: unobserved || status.replicas > (status.updatedReplicas ?? 0),
-    };
-  });
-
-/** There, a conflict with our write makes Fleet delete the BundleDeployment, and the agent uninstall the workload. */
-function deletesOnConflict({ major, minor, patch, prerelease }: FleetVersion): boolean {
-  if (major !== 0) return false;
-  // The fix landed between the pre-releases of 0.13.9, and of 0.14.0.
-  if (minor === 14) return patch === 0 && prerelease;
-  return minor === 13 && ((patch >= 5 && patch <= 8) || (patch === 9 && prerelease));
+export interface Hold {
+  readonly reason: string;
+  readonly overridable?: boolean;
 }
 
-export const safeFleetGuard: Guard<z.output<typeof controllerFields>> = {
-  view: {
-    kind: DEPLOYMENT,
-    fields: controllerFields,
-    scopesOf: ({ name }) => (name === CONTROLLER ? [{}] : []),
-    locate: () => ({ name: CONTROLLER }),
-  },
+/** Holds unless every controller, shards included, is known to be a release that is safe to write beside. */
+export function versionHold(controllers: Given["controllers"], context: Context): Hold | undefined {
+  const stated = context.settings.fleetVersion;
+  const versions = controllers.map(({ tag }) => parseFleetVersion(tag));
+  const unsafe = [stated, ...versions].find((version) => version && DELETES_ON_CONFLICT.test(version.semver));
+  if (unsafe) {
+    return {
+      reason: `Fleet ${unsafe.text} deletes a BundleDeployment after a write conflict; upgrade Fleet to 0.13.9 or a later release`,
+    };
+  }
+  const rolling = controllers.find(({ hasOlderPods }) => hasOlderPods);
+  if (rolling) return { reason: `the ${rolling.name} Deployment is rolling out, and its old pods' version is unknown` };
+  if (stated) return undefined;
 
-  hold(controllers, { fleetVersion: stated }) {
-    const versions = [stated, ...(controllers ?? []).map(({ version }) => version)];
-    const unsafe = versions.find((version) => version !== undefined && deletesOnConflict(version));
-    if (unsafe) {
-      return `Fleet ${unsafe.text} deletes a BundleDeployment after a write conflict; upgrade Fleet to 0.13.9 or a later release`;
-    }
-    if (controllers?.some(({ hasOlderPods }) => hasOlderPods)) {
-      return `the ${CONTROLLER} Deployment is rolling out, and its old pods' version is unknown`;
-    }
-    if (stated) return undefined;
-    if (!controllers) return `the ${CONTROLLER} Deployment cannot be read; grant that, or state --fleet-version`;
-    if (controllers.some(({ version }) => !version)) {
-      return `the image tag of the ${CONTROLLER} Deployment is no version; state --fleet-version`;
-    }
-    return undefined;
-  },
-};
+  if (context.isDenied(DEPLOYMENT)) {
+    const reason = "the Deployments of Fleet's controller cannot be read; grant that, or state --fleet-version";
+    return { reason, overridable: true };
+  }
+  const untagged = controllers.find((_, index) => !versions[index]);
+  if (!untagged) return undefined;
+  const reason = `the image tag of the ${untagged.name} Deployment is no version of Fleet; state --fleet-version`;
+  return { reason, overridable: true };
+}

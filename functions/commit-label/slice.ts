@@ -1,27 +1,42 @@
+import { DEPLOYMENT, FLEET_CONTROLLER } from "../lib/fleet/controller-deployment.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT } from "../lib/fleet/kinds.ts";
-import { bundleOf, COMMIT_LABEL, deploymentsIn } from "../lib/fleet/labels.ts";
-import type { Slice } from "../lib/slice/slice.ts";
-import { scopedToItself } from "../lib/slice/view.ts";
-import { compute } from "./compute.ts";
-import { type Bundle, bundleFields, type Deployment, deploymentFields } from "./fields.ts";
-import { safeFleetGuard } from "./guard.ts";
+import { COMMIT_LABEL, deploymentsIn } from "../lib/fleet/labels.ts";
+import { present, type Slice } from "../lib/slice/slice.ts";
+import { compute, labelled } from "./compute.ts";
+import { BUNDLE_FIELDS, CONTROLLER_FIELDS, type Given, TARGET_FIELDS, type Target } from "./fields.ts";
 
-const owned = [{ path: ["metadata", "labels", COMMIT_LABEL] }];
-
-export const commitLabel: Slice<Deployment, Bundle> = {
+export const commitLabel: Slice<Target, Given> = {
   name: "commit-label",
-  targets: [
-    {
-      kind: BUNDLE_DEPLOYMENT,
-      fields: deploymentFields,
-      owned,
-      scopesOf: bundleOf,
-      locate: (scope) => deploymentsIn({ ...scope, kind: BUNDLE.kind }),
+  targets: {
+    models: [BUNDLE_DEPLOYMENT],
+    reads: TARGET_FIELDS,
+    owned: [{ path: ["metadata", "labels", COMMIT_LABEL] }],
+    stored: labelled,
+    scopeOf: ({ owners }) => owners.find(({ kind }) => kind === BUNDLE.kind),
+    select: (deployments, scope) => deployments.ownedBy(scope),
+    locate: (scope) => deploymentsIn({ ...scope, kind: BUNDLE.kind }),
+    fleetReacts: () => true,
+  },
+  inputs: {
+    bundles: {
+      model: BUNDLE,
+      reads: BUNDLE_FIELDS,
+      scopesOf: ({ namespace, name }) => [{ namespace, kind: BUNDLE.kind, name }],
+      select: (bundles, { namespace, name = "" }) => present(bundles.get({ namespace, name })),
+      locate: ({ namespace, name }) => ({ namespace, name }),
+      fleetReacts: () => true,
     },
-  ],
-  input: { ...scopedToItself(BUNDLE), fields: bundleFields },
+    controllers: {
+      model: DEPLOYMENT,
+      guard: true,
+      reads: CONTROLLER_FIELDS,
+      scopesOf: ({ owners }) => (owners.length > 0 ? [{}] : []),
+      select: (deployments) => deployments.ownedBy(FLEET_CONTROLLER),
+      locate: () => ({}),
+    },
+  },
   // Each label write wakes a downstream agent and can make Fleet's own update conflict.
-  fleetGoesFirst: { quietMs: 1000, recheckMs: 2000 },
-  guard: safeFleetGuard,
+  readsLive: true,
+  secondLookMs: 2000,
   compute,
 };

@@ -1,35 +1,37 @@
 import { storedSummary, sumResourceCounts, sumSummaries } from "../lib/fleet/counts.ts";
 import { worstState } from "../lib/fleet/state.ts";
 import { byBytes, type JsonObject } from "../lib/json.ts";
-import type { Labels } from "../lib/kube/fields.ts";
 import { matches, selectorFault } from "../lib/kube/selector.ts";
-import type { Seen, Verdict } from "../lib/slice/slice.ts";
-import type { Cluster, Group } from "./fields.ts";
+import type { Verdict } from "../lib/slice/slice.ts";
+import { holdForUnknown } from "../lib/slice/unknown.ts";
+import type { Given, Group, Member } from "./fields.ts";
 
 const MAX_LISTED = 10;
 
-export function selects({ selector }: Group, labels: Labels): boolean {
+export function selects({ selector }: Group, { labels }: Member): boolean {
   return selector !== undefined && matches(selector, labels);
 }
 
+/** Up to Fleet 0.12 a check-in writes zeros over a cluster's counts, and leaves its display as it was. */
+function isZeroed({ summary, readyBundles }: Member): boolean {
+  return summary.desiredReady === 0 && readyBundles !== "" && readyBundles !== "0/0";
+}
+
 /** Fleet appends each member's whole list while there are fewer than ten, so the result can pass ten. */
-function nonReadyResourcesOf(members: readonly Cluster[]): JsonObject[] {
+function nonReadyResourcesOf(members: readonly Member[]): JsonObject[] {
   const resources: JsonObject[] = [];
-  for (const { summary } of members) {
+  for (const { nonReadyResources } of members) {
     if (resources.length >= MAX_LISTED) break;
-    resources.push(...summary.nonReadyResources);
+    resources.push(...nonReadyResources);
   }
   return resources;
 }
 
-export function compute(group: Seen<Group>, clusters: readonly Seen<Cluster>[]): Verdict {
-  const fault = selectorFault(group.fields.selector ?? []);
+export function compute(group: Group, given: Given): Verdict {
+  const fault = selectorFault(group.selector ?? []);
   if (fault) return { type: "hold", reason: `its selector is invalid: ${fault}` };
 
-  const members = clusters
-    .filter(({ fields }) => selects(group.fields, fields.labels))
-    .sort((a, b) => byBytes(a.name, b.name))
-    .map(({ name, fields }) => ({ name, ...fields }));
+  const members = given.members.toSorted((a, b) => byBytes(a.name, b.name));
   const nonReady = members.filter(({ summary }) => summary.ready !== summary.desiredReady);
   const listed = nonReady.slice(0, MAX_LISTED).map(({ name }) => name);
   const summary = sumSummaries(members.map((member) => member.summary));
@@ -48,5 +50,10 @@ export function compute(group: Seen<Group>, clusters: readonly Seen<Cluster>[]):
       state: worstState(resources.map((resource) => resource.bundleState)),
     },
   };
-  return { type: "write", right: { status } };
+  const zeroed = members.find(isZeroed);
+  if (zeroed) {
+    const reason = `a check-in has zeroed the counts of ${zeroed.name}, and Fleet has yet to restore them`;
+    return { type: "hold", reason, right: { status } };
+  }
+  return holdForUnknown(group, members) ?? { type: "write", right: { status } };
 }

@@ -1,25 +1,17 @@
-import * as z from "zod";
-import { resourceCountsSchema, summaryShape } from "../lib/fleet/counts.ts";
-import { isObject, type JsonObject } from "../lib/json.ts";
-import { labels, listOf, struct } from "../lib/kube/fields.ts";
-import { selectorSchema } from "../lib/kube/selector.ts";
+import type { Cluster } from "../lib/fleet/cluster.ts";
+import type { ClusterGroup } from "../lib/fleet/cluster-group.ts";
+import type { Fields } from "../lib/slice/slice.ts";
 
-export const groupFields = z
-  .object({ spec: struct({ selector: selectorSchema.nullish() }) })
-  .transform(({ spec }) => ({ selector: spec.selector ?? undefined }));
+export const GROUP_FIELDS = ["selector", "unknown"] as const;
+export const MEMBER_FIELDS = [
+  "labels",
+  "summary",
+  "nonReadyResources",
+  "resourceCounts",
+  "readyBundles",
+  "unknown",
+] as const;
 
-// Fleet copies these entries whole, so fields that a later release adds must pass through.
-const nonReadyResource = z.custom<JsonObject>(isObject, "expected an object");
-
-export const clusterFields = z
-  .object({
-    metadata: struct({ labels }),
-    status: struct({
-      summary: struct({ ...summaryShape, nonReadyResources: listOf(nonReadyResource) }),
-      resourceCounts: resourceCountsSchema,
-    }),
-  })
-  .transform(({ metadata, status }) => ({ labels: metadata.labels, ...status }));
-
-export type Group = z.output<typeof groupFields>;
-export type Cluster = z.output<typeof clusterFields>;
+export type Group = Fields<ClusterGroup, [...typeof GROUP_FIELDS, "counts"]>;
+export type Member = Fields<Cluster, typeof MEMBER_FIELDS>;
+export type Given = { readonly members: readonly Member[] };

@@ -2,9 +2,9 @@ import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { CLUSTER, CLUSTER_GROUP } from "../lib/fleet/kinds.ts";
 import { type Json, valueAt } from "../lib/json.ts";
 import { type OwnedField, ownedUnder } from "../lib/slice/owned.ts";
-import type { Slice } from "../lib/slice/slice.ts";
+import { ownScope, type Slice } from "../lib/slice/slice.ts";
 import { compute, selects } from "./compute.ts";
-import { type Cluster, clusterFields, type Group, groupFields } from "./fields.ts";
+import { type Given, GROUP_FIELDS, type Group, MEMBER_FIELDS } from "./fields.ts";
 
 /** The entries' messages and patches can quote users' manifests. */
 function namesAndStates(resources: Json): Json {
@@ -20,23 +20,30 @@ const owned: OwnedField[] = [
   ...ownedUnder(["status", "resourceCounts"], RESOURCE_COUNTERS),
 ];
 
-export const groupCount: Slice<Group, Cluster> = {
+export const groupCount: Slice<Group, Given> = {
   name: "group-count",
-  targets: [
-    {
-      kind: CLUSTER_GROUP,
-      fields: groupFields,
-      owned,
-      scopesOf: ({ namespace }) => [{ namespace }],
-      locate: ({ namespace, name }) => ({ namespace, name }),
+  targets: {
+    ...ownScope(),
+    models: [CLUSTER_GROUP],
+    reads: GROUP_FIELDS,
+    owned,
+    stored: ({ counts }) => ({ status: counts }),
+  },
+  inputs: {
+    members: {
+      model: CLUSTER,
+      reads: MEMBER_FIELDS,
+      scopesOf: (cluster, store) =>
+        store
+          .table(CLUSTER_GROUP)
+          .inNamespace(cluster.namespace)
+          .filter((group) => selects(group, cluster))
+          .map(({ namespace, name }) => ({ namespace, kind: CLUSTER_GROUP.kind, name })),
+      select: (clusters, { namespace }, group) => clusters.inNamespace(namespace).filter((one) => selects(group, one)),
+      locate: ({ namespace }) => ({ namespace }),
+      // Counts that drop to zero are most likely a check-in's, which Fleet is about to restore.
+      fleetReacts: (before, after) => after?.summary.desiredReady === 0 && (before?.summary.desiredReady ?? 0) > 0,
     },
-  ],
-  input: {
-    kind: CLUSTER,
-    fields: clusterFields,
-    scopesOf: ({ namespace }) => [{ namespace }],
-    locate: ({ namespace }) => ({ namespace }),
   },
   compute,
-  ignores: (group, labels) => !selects(group, labels),
 };

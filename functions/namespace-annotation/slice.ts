@@ -1,42 +1,63 @@
-import { type Kind, NAMESPACE } from "../lib/kube/kind.ts";
+import { DEPLOYMENT } from "../lib/fleet/controller-deployment.ts";
+import { type ObjectRef, refKey } from "../lib/kube/kind.ts";
+import type { KubeObject, Model } from "../lib/kube/model.ts";
 import { ownedUnder } from "../lib/slice/owned.ts";
-import type { Slice } from "../lib/slice/slice.ts";
-import { compute, counts } from "./compute.ts";
+import { type Input, present, type Slice } from "../lib/slice/slice.ts";
+import { annotated, compute } from "./compute.ts";
 import {
-  type Cluster,
-  clusterFields,
+  ANNOTATED_NAMESPACE,
+  CAPI_CLUSTER,
+  FLEET_WORKSPACE,
+  type Given,
   MARKER_ANNOTATION,
   type Namespace,
-  namespaceFields,
+  RANCHER_SETTING,
   WORKSPACE_ANNOTATION,
 } from "./fields.ts";
 
-const CAPI_CLUSTER: Kind = {
-  kind: "Cluster",
-  group: "cluster.x-k8s.io",
-  plural: "clusters",
-  whenAbsent: "Cluster API is not installed",
-};
+/** One object that tells Rancher's version. */
+function versionIn<T extends KubeObject>(model: Model<T>, ref: ObjectRef, field: keyof T & string): Input<T> {
+  return {
+    model,
+    guard: true,
+    reads: [field],
+    scopesOf: (object) => (refKey(object) === refKey(ref) ? [{}] : []),
+    select: (table) => present(table.get(ref)),
+    locate: () => ref,
+  };
+}
 
-const owned = ownedUnder(["metadata", "annotations"], [WORKSPACE_ANNOTATION, MARKER_ANNOTATION]);
-
-export const namespaceAnnotation: Slice<Namespace, Cluster> = {
+export const namespaceAnnotation: Slice<Namespace, Given> = {
   name: "namespace-annotation",
-  targets: [
-    {
-      kind: NAMESPACE,
-      fields: namespaceFields,
-      owned,
+  targets: {
+    models: [ANNOTATED_NAMESPACE],
+    reads: [],
+    owned: ownedUnder(["metadata", "annotations"], [WORKSPACE_ANNOTATION, MARKER_ANNOTATION]),
+    stored: annotated,
+    scopeOf: ({ name }) => ({ namespace: name }),
+    select: (namespaces, { namespace = "" }) => present(namespaces.get({ name: namespace })),
+    locate: ({ namespace }) => ({ name: namespace }),
+  },
+  inputs: {
+    clusters: {
+      model: CAPI_CLUSTER,
+      reads: ["labels", "initialised", "madeByRancher"],
+      scopesOf: ({ namespace }) => [{ namespace }],
+      select: (clusters, { namespace }) => clusters.inNamespace(namespace),
+      locate: ({ namespace }) => ({ namespace }),
+    },
+    workspaces: {
+      model: FLEET_WORKSPACE,
+      guard: true,
+      reads: [],
       scopesOf: ({ name }) => [{ namespace: name }],
+      select: (workspaces, { namespace = "" }) => present(workspaces.get({ name: namespace })),
       locate: ({ namespace }) => ({ name: namespace }),
     },
-  ],
-  input: {
-    kind: CAPI_CLUSTER,
-    fields: clusterFields,
-    scopesOf: ({ namespace }) => [{ namespace }],
-    locate: ({ namespace }) => ({ namespace }),
+    rancherSettings: versionIn(RANCHER_SETTING, { name: "server-version" }, "value"),
+    rancherDeployments: versionIn(DEPLOYMENT, { namespace: "cattle-system", name: "rancher" }, "tag"),
   },
+  readsLive: true,
+  needsSettings: true,
   compute,
-  ignores: (_namespace, labels, settings) => !counts(labels, settings),
 };

@@ -1,33 +1,18 @@
 import { groupBy } from "../lib/collections.ts";
-import { type ResourceCounts, type Summary, storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
-import type { Seen, Verdict } from "../lib/slice/slice.ts";
-import type { Deployment, Repo } from "./fields.ts";
+import { type ResourceCounts, storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
+import { summaryOf } from "../lib/fleet/summary.ts";
+import type { Context, Verdict } from "../lib/slice/slice.ts";
+import { holdForUnknown } from "../lib/slice/unknown.ts";
+import { type Given, type Repo, WAITING_COUNTER } from "./fields.ts";
 
-function summaryOf(deployments: readonly Deployment[]): Summary {
-  const inState = (wanted: Deployment["state"]): number => deployments.filter(({ state }) => state === wanted).length;
-  return {
-    ready: inState("Ready"),
-    desiredReady: deployments.length,
-    notReady: inState("NotReady"),
-    waitApplied: inState("WaitApplied"),
-    errApplied: inState("ErrApplied"),
-    outOfSync: inState("OutOfSync"),
-    modified: inState("Modified"),
-    // Only a Bundle's own summary has pending targets: they have no BundleDeployment yet.
-    pending: 0,
-    waitingForDependency: 0,
-  };
-}
-
-export function compute(repo: Seen<Repo>, inputs: readonly Seen<Deployment>[]): Verdict {
-  const deployments = inputs.map(({ fields }) => fields);
-  const byCluster = groupBy(deployments, ({ clusterNamespace, cluster }) => `${clusterNamespace}/${cluster}`);
+export function compute(repo: Repo, { deployments }: Given, context: Context): Verdict {
+  const byCluster = groupBy(deployments, ({ cluster }) => `${cluster.namespace}/${cluster.name}`);
   // A missing label still gives a key in the map, but no cluster in the two cluster counts.
-  const clusters = [...byCluster.values()].filter(([first]) => first.cluster !== "" && first.clusterNamespace !== "");
-  const countsOf = (some: readonly Deployment[]): ResourceCounts =>
+  const clusters = [...byCluster.values()].filter(([{ cluster }]) => cluster.name !== "" && cluster.namespace !== "");
+  const countsOf = (some: Given["deployments"]): ResourceCounts =>
     sumResourceCounts(some.map(({ resourceCounts }) => resourceCounts));
   const perCluster = [...byCluster].map(([key, onCluster]) => [key, countsOf(onCluster)] as const);
-  const summary = summaryOf(deployments);
+  const summary = summaryOf(deployments, context.has(WAITING_COUNTER));
 
   const status = {
     perClusterResourceCounts: perCluster.length > 0 ? Object.fromEntries(perCluster) : undefined,
@@ -37,7 +22,8 @@ export function compute(repo: Seen<Repo>, inputs: readonly Seen<Deployment>[]): 
     summary: storedSummary(summary),
     display: { readyBundleDeployments: `${summary.ready}/${summary.desiredReady}` },
   };
-  return repo.fields.hasSource
-    ? { type: "write", right: { status } }
-    : { type: "hold", reason: "its spec.repo is empty, so Fleet leaves its status alone", right: { status } };
+  if (repo.lacksRepo) {
+    return { type: "hold", reason: "its spec.repo is empty, so Fleet leaves its status alone", right: { status } };
+  }
+  return holdForUnknown(repo, deployments) ?? { type: "write", right: { status } };
 }

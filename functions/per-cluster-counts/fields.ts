@@ -1,30 +1,12 @@
-import * as z from "zod";
-import { resourceCountsSchema } from "../lib/fleet/counts.ts";
-import { CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL } from "../lib/fleet/labels.ts";
-import { deploymentSpecShape, deploymentState, deploymentStatusShape } from "../lib/fleet/state.ts";
-import { struct, text } from "../lib/kube/fields.ts";
+import type { BundleDeployment } from "../lib/fleet/bundle-deployment.ts";
+import { GIT_REPO } from "../lib/fleet/kinds.ts";
+import type { Source } from "../lib/fleet/source.ts";
+import { waitingCounterOf } from "../lib/fleet/summary.ts";
+import type { Fields } from "../lib/slice/slice.ts";
 
-export interface Repo {
-  readonly hasSource: boolean;
-}
+export const REPO_FIELDS = ["lacksRepo", "unknown"] as const;
+export const DEPLOYMENT_FIELDS = ["owners", "cluster", "state", "resourceCounts", "unknown"] as const;
+export const WAITING_COUNTER = waitingCounterOf(GIT_REPO);
 
-export const gitRepoFields: z.ZodType<Repo> = z
-  .object({ spec: struct({ repo: text }) })
-  .transform(({ spec }) => ({ hasSource: spec.repo !== "" }));
-
-export const helmOpFields: z.ZodType<Repo> = z.object({}).transform(() => ({ hasSource: true }));
-
-export const deploymentFields = z
-  .object({
-    metadata: struct({ labels: struct({ [CLUSTER_NAMESPACE_LABEL]: text, [CLUSTER_LABEL]: text }) }),
-    spec: struct(deploymentSpecShape),
-    status: struct({ ...deploymentStatusShape, resourceCounts: resourceCountsSchema }),
-  })
-  .transform((deployment) => ({
-    clusterNamespace: deployment.metadata.labels[CLUSTER_NAMESPACE_LABEL],
-    cluster: deployment.metadata.labels[CLUSTER_LABEL],
-    state: deploymentState(deployment),
-    resourceCounts: deployment.status.resourceCounts,
-  }));
-
-export type Deployment = z.output<typeof deploymentFields>;
+export type Repo = Fields<Source, [...typeof REPO_FIELDS, "counts"]>;
+export type Given = { readonly deployments: readonly Fields<BundleDeployment, typeof DEPLOYMENT_FIELDS>[] };

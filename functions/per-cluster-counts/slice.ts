@@ -1,11 +1,10 @@
 import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
-import { BUNDLE_DEPLOYMENT, GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
-import { deploymentsIn, reposOf } from "../lib/fleet/labels.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
+import { deploymentsIn } from "../lib/fleet/labels.ts";
 import { type OwnedField, ownedUnder } from "../lib/slice/owned.ts";
-import type { Slice } from "../lib/slice/slice.ts";
-import { scopedToItself } from "../lib/slice/view.ts";
+import { ownScope, type Slice } from "../lib/slice/slice.ts";
 import { compute } from "./compute.ts";
-import { type Deployment, deploymentFields, gitRepoFields, helmOpFields, type Repo } from "./fields.ts";
+import { DEPLOYMENT_FIELDS, type Given, REPO_FIELDS, type Repo, WAITING_COUNTER } from "./fields.ts";
 
 const PER_CLUSTER = ["status", "perClusterResourceCounts"];
 
@@ -17,13 +16,24 @@ const owned: OwnedField[] = [
   { path: PER_CLUSTER, keyed: true },
 ];
 
-export const perClusterCounts: Slice<Repo, Deployment> = {
+export const perClusterCounts: Slice<Repo, Given> = {
   name: "per-cluster-counts",
-  targets: [
-    { ...scopedToItself(GIT_REPO), fields: gitRepoFields, owned },
-    { ...scopedToItself(HELM_OP), fields: helmOpFields, owned },
-  ],
-  input: { kind: BUNDLE_DEPLOYMENT, fields: deploymentFields, scopesOf: reposOf, locate: deploymentsIn },
+  targets: {
+    ...ownScope(),
+    models: [GIT_REPO, HELM_OP],
+    reads: REPO_FIELDS,
+    owned,
+    stored: ({ counts }) => ({ status: counts }),
+  },
+  inputs: {
+    deployments: {
+      model: BUNDLE_DEPLOYMENT,
+      reads: DEPLOYMENT_FIELDS,
+      scopesOf: ({ owners }) => owners.filter(({ kind }) => kind !== BUNDLE.kind),
+      select: (deployments, scope) => deployments.ownedBy(scope),
+      locate: deploymentsIn,
+    },
+  },
   // Older BundleDeployments have no counts, so our sums would put zeros over real numbers.
   needs: {
     anyField: [
@@ -32,5 +42,6 @@ export const perClusterCounts: Slice<Repo, Deployment> = {
     ],
     otherwise: "Fleet before 0.12 has no per-cluster counts, and counts resources by other rules",
   },
+  asksAbout: [WAITING_COUNTER],
   compute,
 };

@@ -13,7 +13,18 @@ group-count:
     status: [clusterCount, nonReadyClusterCount, nonReadyClusters, display, summary, resourceCounts]
     status.display: [readyClusters, readyBundles, state]
     status.summary:
-      [ready, desiredReady, notReady, waitApplied, errApplied, outOfSync, modified, pending, waitingForDependency, nonReadyResources]
+      [
+        ready,
+        desiredReady,
+        notReady,
+        waitApplied,
+        errApplied,
+        outOfSync,
+        modified,
+        pending,
+        waitingForDependency,
+        nonReadyResources,
+      ]
     status.resourceCounts: [ready, desiredReady, waitApplied, modified, orphaned, missing, unknown, notReady]
 
 per-cluster-counts:
@@ -27,7 +38,8 @@ per-cluster-counts:
     "": [status]
     status: [readyClusters, desiredReadyClusters, display, summary, resourceCounts, perClusterResourceCounts]
     status.display: [readyBundleDeployments]
-    status.summary: [ready, desiredReady, notReady, waitApplied, errApplied, outOfSync, modified, pending, waitingForDependency]
+    status.summary:
+      [ready, desiredReady, notReady, waitApplied, errApplied, outOfSync, modified, pending, waitingForDependency]
     status.resourceCounts: [ready, desiredReady, waitApplied, modified, orphaned, missing, unknown, notReady]
 
 commit-label:

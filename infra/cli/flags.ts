@@ -7,7 +7,7 @@ import { parseSelector } from "../../functions/lib/kube/selector.ts";
 import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
-import type { Address } from "../forwarder/health.ts";
+import type { Address } from "../controller/server.ts";
 
 export interface ClusterFlags {
   readonly kubeconfig?: string;

@@ -1,77 +1,101 @@
-import { changeEvent, type SeenVersions } from "../../events/change-event.ts";
-import { narrow, type Scope, scopeKey } from "../../events/scope.ts";
-import { resourceName, selectsAcrossNamespaces } from "../../functions/lib/kube/kind.ts";
-import type { Slice } from "../../functions/lib/slice/slice.ts";
-import type { View } from "../../functions/lib/slice/view.ts";
-import type { Feed, RoutedChange } from "./feed.ts";
-import { Outbox } from "./outbox.ts";
-import { Pacer } from "./pacer.ts";
-import type { Publisher } from "./publisher.ts";
-import type { Telemetry } from "./telemetry.ts";
+import { hash } from "node:crypto";
+import { changeEvent } from "../../events/change-event.ts";
+import { refKey } from "../../functions/lib/kube/kind.ts";
+import { fingerprint } from "../../functions/lib/reconcile/evaluate.ts";
+import type { Store } from "../../functions/lib/store/store.ts";
+import type { Action, Finding, Tracked, Work } from "../controller/action.ts";
+import { costMs } from "../controller/scheduler.ts";
+import { allow } from "../timing.ts";
+import type { Outbox } from "./outbox.ts";
 
-/** A cached list comes in one piece, so a larger scope is left to paged reads. */
-const MAX_CACHED_OBJECTS = 5000;
+const FIRST_REPEAT_MS = 60_000;
+const MAX_REPEAT_MS = 60 * 60_000;
+/** A function is given this long, and more for a large scope, before the next event takes its place. */
+const FUNCTION_MS = 2000;
 
-export type SweepReason = "start" | "relist" | "schedule" | "bus-restored";
+interface Announced {
+  readonly drift: string;
+  readonly at: number;
+  readonly repeatAfterMs: number;
+}
 
-/** Turns changes into paced events, and sees them published. */
-export class Announcer {
-  readonly #feeds: ReadonlyMap<View, Feed>;
-  readonly #bound: Scope;
-  readonly #pacer: Pacer<RoutedChange>;
+/** What `forward` does about drift: one event, and silence until that drift changes or has outlasted the function. */
+export class Announcer implements Action {
+  readonly usesStore = false;
+  readonly #store: Store;
   readonly #outbox: Outbox;
+  readonly #requeue: (tracked: Tracked, afterMs: number) => void;
+  readonly #onWritten = new Map<Tracked, () => void>();
+  #announced = new WeakMap<Tracked, Announced>();
 
-  constructor(feeds: ReadonlyMap<View, Feed>, bound: Scope, publisher: Publisher, telemetry: Telemetry) {
-    this.#feeds = feeds;
-    this.#bound = bound;
-    this.#outbox = new Outbox(publisher, telemetry);
-    this.#pacer = new Pacer({
-      announce: ({ slice, scope, cause }) =>
-        this.#outbox.add(changeEvent(slice.name, narrow(scope, bound), cause, this.#seenVersions(slice, scope))),
-      merged: ({ slice }) => telemetry.mergedChanges.inc({ slice: slice.name }),
-      contested: ({ slice, scope, cause }, contested) => {
-        telemetry.contested.inc({ slice: slice.name }, contested ? 1 : -1);
-        if (contested) telemetry.log("warn", "contested", { slice: slice.name, scope, cause });
-        else telemetry.log("info", "no longer contested", { slice: slice.name, scope });
-      },
-    });
-    telemetry.trackBacklog("pacing", this.#pacer);
-    telemetry.trackBacklog("publishing", this.#outbox);
+  constructor(store: Store, outbox: Outbox, requeue: (tracked: Tracked, afterMs: number) => void) {
+    this.#store = store;
+    this.#outbox = outbox;
+    this.#requeue = requeue;
   }
 
-  get stalled(): boolean {
-    return this.#outbox.stalled;
+  get trouble(): string | undefined {
+    return this.#outbox.stalled ? "events are not being accepted" : undefined;
   }
 
-  change(change: RoutedChange): void {
-    const { slice, scope, owned } = change;
-    this.#pacer.note({
-      key: `${slice.name}:${scopeKey(scope)}`,
-      item: change,
-      inputs: this.#feeds.get(slice.input)?.sizeOf(slice.input, scope) ?? 0,
-      quietMs: slice.fleetGoesFirst?.quietMs,
-      owned,
-    });
+  wantsIn(finding: Finding): number | undefined {
+    const drift = this.#driftOf(finding);
+    const announced = this.#announced.get(finding.tracked);
+    if (drift === undefined) return void this.#announced.delete(finding.tracked);
+    if (drift !== announced?.drift) return 0;
+    return isWrong(finding) ? Math.max(announced.at + announced.repeatAfterMs - performance.now(), 0) : undefined;
   }
 
-  sweep(slice: Slice, reason: SweepReason): void {
-    this.#outbox.add(changeEvent(slice.name, this.#bound, { reason }));
+  /** Holds its worker until the function has written, which bounds how many functions run at once. */
+  async act({ slice, scope, found, notOlderThan }: Work): Promise<Tracked[]> {
+    let { cause } = found[0]?.tracked ?? { cause: { reason: "changed" } };
+    const written = found.map(({ tracked }) => new Promise<void>((resolve) => this.#onWritten.set(tracked, resolve)));
+    for (const finding of found) {
+      const [drift = "", earlier] = [this.#driftOf(finding), this.#announced.get(finding.tracked)];
+      const repeated = drift === earlier?.drift;
+      if (repeated) cause = { reason: "still-drifted" };
+      const repeatAfterMs = repeated ? Math.min(2 * earlier.repeatAfterMs, MAX_REPEAT_MS) : FIRST_REPEAT_MS;
+      this.#announced.set(finding.tracked, { drift, at: performance.now(), repeatAfterMs });
+      this.#requeue(finding.tracked, repeatAfterMs);
+    }
+
+    await this.#outbox.send(
+      changeEvent(slice.name, scope, found.length > 1 ? { reason: "backlog" } : cause, notOlderThan),
+    );
+    const workMs = found.reduce((sum, { tracked }) => sum + costMs(tracked.size), 0);
+    await allow(FUNCTION_MS + (slice.secondLookMs ?? 0) + 10 * workMs, Promise.all(written));
+    for (const { tracked } of found) this.#onWritten.delete(tracked);
+    return [];
   }
 
-  /** Returns how many scopes could not be published in time. */
-  close(graceMs: number): Promise<number> {
-    this.#pacer.flush();
-    return this.#outbox.close(graceMs);
+  written(tracked: Tracked): void {
+    this.#onWritten.get(tracked)?.();
+    // The same drift after a write is a new one: someone has undone the repair.
+    const announced = this.#announced.get(tracked);
+    if (announced)
+      this.#announced.set(tracked, { ...announced, at: Number.NEGATIVE_INFINITY, repeatAfterMs: FIRST_REPEAT_MS / 2 });
   }
 
-  /** Lets the function take its costly list from the server's cache, and still see the change that we announce. */
-  #seenVersions(slice: Slice, scope: Scope): SeenVersions | undefined {
-    const versions = [...slice.targets, slice.input].flatMap((view) => {
-      const feed = this.#feeds.get(view);
-      const cacheable =
-        selectsAcrossNamespaces(view.locate(scope)) && feed && feed.sizeOf(view, scope) <= MAX_CACHED_OBJECTS;
-      return cacheable && feed.lastVersion ? [[resourceName(view.kind), feed.lastVersion] as const] : [];
-    });
-    return versions.length > 0 ? Object.fromEntries(versions) : undefined;
+  /** For when what was announced may have been discarded. */
+  forgetAll(): void {
+    this.#announced = new WeakMap();
   }
+
+  /** A digest of what a function would find to do; undefined when that is nothing. */
+  #driftOf(finding: Finding): string | undefined {
+    const { tracked, findings } = finding;
+    const { slice, scope } = tracked;
+    if (!isWrong(finding) && !(slice.needsSettings && findings.checked > 0)) return undefined;
+    const lines = [
+      ...findings.repairs.map(({ target, changes }) => JSON.stringify([refKey(target), changes])),
+      ...findings.entries.map(({ result }) => JSON.stringify(result)),
+      slice.needsSettings ? fingerprint(slice, this.#store, scope) : "",
+    ];
+    return hash("sha1", lines.sort().join("\n"));
+  }
+}
+
+/** A function may have the setting that lifts a hold. */
+function isWrong({ findings }: Finding): boolean {
+  return findings.repairs.length > 0 || findings.entries.some(({ overridable }) => overridable);
 }

@@ -1,7 +1,7 @@
 import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from "@aws-sdk/client-eventbridge";
 import type { ChangeEvent } from "../../events/change-event.ts";
 import { codeOf, messageOf, Problem } from "../../functions/lib/errors.ts";
-import type { Log } from "../../functions/lib/pass/result-log.ts";
+import type { Log } from "../../functions/lib/reconcile/result-log.ts";
 import { pause } from "../timing.ts";
 import type { Publisher } from "./publisher.ts";
 

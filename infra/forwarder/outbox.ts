@@ -1,21 +1,22 @@
-import { type ChangeEvent, eventKey } from "../../events/change-event.ts";
+import type { ChangeEvent } from "../../events/change-event.ts";
 import { messageOf } from "../../functions/lib/errors.ts";
+import type { Telemetry } from "../controller/telemetry.ts";
 import { allow, backoffMs, pause } from "../timing.ts";
 import type { Publisher } from "./publisher.ts";
-import type { Backlog, Telemetry } from "./telemetry.ts";
 
 const MAX_BACKOFF_MS = 10_000;
 
 interface Pending {
   readonly event: ChangeEvent;
   readonly since: number;
+  accepted(): void;
 }
 
-/** Keeps each scope until the publisher has accepted it. An outage of any length costs one entry for each scope. */
-export class Outbox implements Backlog {
+/** Keeps each event until the publisher has accepted it. The scheduler's workers bound how many there are. */
+export class Outbox {
   readonly #publisher: Publisher;
   readonly #telemetry: Telemetry;
-  readonly #pending = new Map<string, Pending>();
+  readonly #pending = new Set<Pending>();
   readonly #closed = new AbortController();
   #wake = new AbortController();
   #draining: Promise<void> | undefined;
@@ -31,14 +32,14 @@ export class Outbox implements Backlog {
     return this.#failures > 0;
   }
 
-  add(event: ChangeEvent): void {
-    const key = eventKey(event);
-    this.#pending.set(key, { event, since: this.#pending.get(key)?.since ?? performance.now() });
+  /** Resolves once the event has been accepted. */
+  send(event: ChangeEvent): Promise<void> {
     // A microtask later, so that events of one moment share a batch and a lone one does not wait.
     this.#draining ??= Promise.resolve().then(() => this.#drain());
+    return new Promise((accepted) => this.#pending.add({ event, since: performance.now(), accepted }));
   }
 
-  /** Tries for `graceMs` to publish what is pending; returns how many scopes are left. */
+  /** Tries for `graceMs` to publish what is pending; returns how many events are left. */
   async close(graceMs: number): Promise<number> {
     this.#failures = 0;
     this.#wake.abort();
@@ -49,12 +50,12 @@ export class Outbox implements Backlog {
   }
 
   *waitingSince(): Iterable<number> {
-    for (const { since } of this.#pending.values()) yield since;
+    for (const { since } of this.#pending) yield since;
   }
 
   async #drain(): Promise<void> {
     while (this.#pending.size > 0 && !this.#closed.signal.aborted) {
-      const accepted = await this.#send(this.#nextBatch());
+      const accepted = await this.#publish([...this.#pending].slice(0, this.#publisher.batchSize));
       this.#failures = accepted > 0 ? 0 : this.#failures + 1;
       if (this.stalled && !this.#closed.signal.aborted) {
         this.#wake = new AbortController();
@@ -64,26 +65,21 @@ export class Outbox implements Backlog {
     this.#draining = undefined;
   }
 
-  #nextBatch(): ChangeEvent[] {
-    const batch: ChangeEvent[] = [];
-    for (const { event } of this.#pending.values()) if (batch.push(event) === this.#publisher.batchSize) break;
-    return batch;
-  }
-
-  async #send(batch: readonly ChangeEvent[]): Promise<number> {
+  async #publish(batch: readonly Pending[]): Promise<number> {
+    const events = batch.map(({ event }) => event);
     const refusals = await this.#publisher
-      .publish(batch, this.#closed.signal)
+      .publish(events, this.#closed.signal)
       .catch((error: unknown) => batch.map(() => messageOf(error)));
 
-    for (const [index, event] of batch.entries()) {
-      const key = eventKey(event);
-      const pending = this.#pending.get(key);
-      const accepted = refusals[index] === undefined;
-      if (accepted) this.#telemetry.published.inc({ slice: event["detail-type"] });
-      this.#pending.delete(key);
-      // What stays goes to the back, so that an entry which always fails holds up no other.
-      if (pending && !accepted) this.#pending.set(key, pending);
-      else if (pending && pending.event !== event) this.#pending.set(key, { ...pending, since: performance.now() });
+    for (const [index, pending] of batch.entries()) {
+      this.#pending.delete(pending);
+      if (refusals[index] === undefined) {
+        this.#telemetry.published.inc({ slice: pending.event["detail-type"] });
+        pending.accepted();
+      } else {
+        // To the back, so that an entry which always fails holds up no other.
+        this.#pending.add(pending);
+      }
     }
 
     const reasons = refusals.filter((refusal) => refusal !== undefined);

@@ -1,63 +1,53 @@
-import { groupBy } from "../../functions/lib/collections.ts";
 import { type JsonObject, valueAt } from "../../functions/lib/json.ts";
-import { type Kind, type Query, refKey } from "../../functions/lib/kube/kind.ts";
-import type { Reader } from "../../functions/lib/pass/reader.ts";
-import { type KindField, type Slice, viewsOf } from "../../functions/lib/slice/slice.ts";
-import { type Observed, observe, parseMetadata, type View } from "../../functions/lib/slice/view.ts";
-import { readSavedObjects } from "./read.ts";
+import type { Kind } from "../../functions/lib/kube/kind.ts";
+import { type Model, parseObject } from "../../functions/lib/kube/model.ts";
+import { type SchemaField, Store } from "../../functions/lib/store/store.ts";
+import type { ObjectSink } from "./read.ts";
 
-/** Saved objects in place of a cluster. It keeps what the given views see of them, and nothing else. */
-export class SavedObjects implements Reader {
-  readonly live = false;
-  readonly #observed: Map<View, Map<string, Observed>>;
-  readonly #viewsByType: Map<string, View[]>;
-  readonly #unseenFields: Set<KindField>;
+/** Fills a store from saved objects. It keeps those of the given kinds, and looks in them for the given fields. */
+export class SavedObjects implements ObjectSink {
+  readonly #store = new Store();
+  readonly #models: Map<string, Model>;
+  readonly #fields: readonly SchemaField[];
+  readonly #found = new Set<Model>();
 
-  constructor(views: readonly View[], fields: readonly KindField[] = []) {
-    this.#observed = new Map(views.map((view) => [view, new Map()]));
-    this.#viewsByType = groupBy(views, ({ kind }) => typeKey(kind));
-    this.#unseenFields = new Set(fields);
+  constructor(models: readonly Model[], fields: readonly SchemaField[] = []) {
+    this.#models = new Map(models.map((model) => [typeKey(model), model]));
+    this.#fields = fields;
   }
 
-  /** Keeps what a pass over these slices will ask for. */
-  static forSlices(slices: readonly Slice[]): SavedObjects {
-    const fields = slices.flatMap(({ needs }) => needs?.anyField ?? []);
-    return new SavedObjects(slices.flatMap(viewsOf), fields);
-  }
-
-  async load(paths: readonly string[]): Promise<this> {
-    await readSavedObjects(paths, { object: this.add.bind(this), emptyList: () => {} });
-    return this;
-  }
-
-  add(apiVersion: string, kind: string, object: JsonObject): void {
-    // The group matters: Rancher has several kinds called Cluster.
-    const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
-    for (const view of this.#viewsByType.get(typeKey({ group, kind })) ?? []) {
-      const metadata = parseMetadata(view.kind, object);
-      const known = this.#observed.get(view);
-      // Of an object that is given twice the newer counts, whichever came first.
-      if (Number(known?.get(refKey(metadata))?.resourceVersion) > Number(metadata.resourceVersion)) continue;
-      // A parser's strings are slices that would keep all of the file's text alive; a copy's are not.
-      const observed = structuredClone(observe(view, object, metadata));
-      known?.set(refKey(observed), observed);
-      for (const field of this.#unseenFields) {
-        if (field.kind === view.kind && valueAt(object, field.path)) this.#unseenFields.delete(field);
-      }
+  object(apiVersion: string, kind: string, object: JsonObject): void {
+    const model = this.#modelOf(apiVersion, kind);
+    if (!model) return;
+    // A parser's strings are slices that would keep all of the file's text alive; a copy's are not.
+    // Of an object that is given twice the table keeps the newer, whichever came first.
+    this.#store.table(model).put(parseObject(model, JSON.parse(JSON.stringify(object))));
+    for (const field of this.#fields) {
+      const fits = field.onAnyKind || field.kind === model;
+      if (fits && (valueAt(object, field.path) ?? undefined) !== undefined) this.#store.fields.add(field);
     }
   }
 
-  async absence(kind: Kind): Promise<string | undefined> {
-    const held = this.#viewsByType.get(typeKey(kind))?.some((view) => this.#observed.get(view)?.size);
-    return held ? undefined : `the input holds no ${kind.kind}${kind.group && ` of ${kind.group}`}`;
+  emptyList(apiVersion: string, kind: string): void {
+    this.#modelOf(apiVersion, kind);
   }
 
-  async hasField(field: KindField): Promise<boolean> {
-    return !this.#unseenFields.has(field);
+  /** Call it when all has been read. A kind that the input lacks is unavailable, never empty. */
+  toStore(): Store {
+    for (const model of this.#models.values()) {
+      const table = this.#store.table(model);
+      if (this.#found.has(model)) table.markSynced(true);
+      else table.markUnavailable(`the input holds no ${model.kind}${model.group && ` of ${model.group}`}`);
+    }
+    return this.#store;
   }
 
-  async read(_kind: Kind, _query: Query, views: readonly View[]): Promise<Observed[][]> {
-    return views.map((view) => [...(this.#observed.get(view)?.values() ?? [])]);
+  #modelOf(apiVersion: string, kind: string): Model | undefined {
+    // The group matters: Rancher has several kinds called Cluster.
+    const group = apiVersion.includes("/") ? apiVersion.slice(0, apiVersion.indexOf("/")) : "";
+    const model = this.#models.get(typeKey({ group, kind }));
+    if (model) this.#found.add(model);
+    return model;
   }
 }
 

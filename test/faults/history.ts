@@ -1,5 +1,5 @@
 import { Cluster } from "../../functions/lib/pass/cluster.ts";
-import { passOn } from "../support/passes.ts";
+import { passOn } from "../support/reconcile.ts";
 import { delay } from "../support/paused-clock.ts";
 import { workspaceChanges } from "./changes.ts";
 import { Faults } from "./faults.ts";

@@ -1,11 +1,11 @@
 import { parseInvocation } from "../../functions/lib/lambda/invocation.ts";
 import { serve } from "../../functions/lib/lambda/serve.ts";
 import { Cluster } from "../../functions/lib/pass/cluster.ts";
-import { reasonToRetry } from "../../functions/lib/pass/report.ts";
+import { reasonToRetry } from "../../functions/lib/reconcile/report.ts";
 import { SLICES } from "../../functions/slices.ts";
 import { embed } from "../../infra/embedded/embedded.ts";
 import { Forwarder } from "../../infra/forwarder/forwarder.ts";
-import { never } from "../support/passes.ts";
+import { never } from "../support/reconcile.ts";
 import { delay } from "../support/paused-clock.ts";
 import { metric, recordingTelemetry } from "../support/telemetry.ts";
 import { FaultyTransport } from "./faults.ts";

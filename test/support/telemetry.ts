@@ -1,4 +1,4 @@
-import { Telemetry } from "../../infra/forwarder/telemetry.ts";
+import { Telemetry } from "../../infra/controller/telemetry.ts";
 
 /** Telemetry whose log lines are kept in `lines`. */
 export function recordingTelemetry() {
@@ -6,8 +6,15 @@ export function recordingTelemetry() {
   return Object.assign(new Telemetry((level, msg, fields) => lines.push({ level, msg, ...fields })), { lines });
 }
 
-/** The sum of the series that start with `name`, in Prometheus's text format. */
-export function metric(text, name) {
+/** The values of the series that start with `name`, in Prometheus's text format. */
+export function series(text, name) {
   const lines = text.split("\n").filter((line) => line.startsWith(`fleet_status_${name}`));
-  return lines.reduce((sum, line) => sum + Number(line.split(" ").at(-1)), 0);
+  return lines.map((line) => Number(line.split(" ").at(-1)));
+}
+
+/** Their sum. Throws if there is none, so that a misspelt name cannot pass for zero. */
+export function metric(text, name) {
+  const values = series(text, name);
+  if (values.length === 0) throw new Error(`no series starts with fleet_status_${name}`);
+  return values.reduce((sum, value) => sum + value);
 }

@@ -10,7 +10,7 @@ import { HttpTransport } from "../../functions/lib/kube/http-transport.ts";
 import { callForJson } from "../../functions/lib/kube/requests.ts";
 import { resolveKubeConfig } from "../../infra/cli/kubeconfig.ts";
 import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
-import { never } from "../support/passes.ts";
+import { never } from "../support/reconcile.ts";
 
 // What lies between us and an API server: proxies, plugins and broken connections.
 

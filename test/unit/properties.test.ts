@@ -5,7 +5,7 @@ import { runPass } from "../../functions/lib/pass/pass.ts";
 import { MARKER_ANNOTATION, WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
 import * as make from "../support/objects.ts";
 import { applyMergePatch, trespasses } from "../support/ownership.ts";
-import { checkObjects, passOptions, savedReader } from "../support/passes.ts";
+import { checkObjects, passOptions, savedReader } from "../support/reconcile.ts";
 
 const RUNS = { seed: 20_260_101, numRuns: 300 };
 

@@ -5,7 +5,7 @@ import { statedFleetVersion } from "../../functions/lib/slice/settings.ts";
 import { WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
 import * as make from "../support/objects.ts";
 import { changed } from "../support/objects.ts";
-import { checkObjects, slicesNamed } from "../support/passes.ts";
+import { checkObjects, slicesNamed } from "../support/reconcile.ts";
 
 const DELETING = { metadata: { deletionTimestamp: "2026-01-01T00:00:00Z" } };
 const resultsOf = async (slice, objects, settings = {}) =>

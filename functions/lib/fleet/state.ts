@@ -1,6 +1,3 @@
-import type * as z from "zod";
-import { conditions, flag, struct, text } from "../kube/fields.ts";
-
 const WORST_FIRST = [
   "ErrApplied",
   "WaitingForDependency",
@@ -27,18 +24,4 @@ export function worstState(states: readonly unknown[]): BundleState | undefined 
 export function unknownState(states: readonly unknown[]): string | undefined {
   const state = states.find((one) => one && !WORST_FIRST.includes(one as BundleState));
   return state === undefined ? undefined : `the state ${String(state).slice(0, 63)}`;
-}
-
-export const deploymentSpecShape = { deploymentID: text, stagedDeploymentID: text };
-export const deploymentStatusShape = { appliedDeploymentID: text, ready: flag, nonModified: flag, conditions };
-
-const deploymentSchema = struct({ spec: struct(deploymentSpecShape), status: struct(deploymentStatusShape) });
-
-export function deploymentState({ spec, status }: z.output<typeof deploymentSchema>): Exclude<BundleState, "Pending"> {
-  if (status.appliedDeploymentID !== spec.deploymentID) {
-    return status.conditions.find(({ type }) => type === "Deployed")?.status === "False" ? "ErrApplied" : "WaitApplied";
-  }
-  if (!status.ready) return "NotReady";
-  if (spec.deploymentID !== spec.stagedDeploymentID) return "OutOfSync";
-  return status.nonModified ? "Ready" : "Modified";
 }

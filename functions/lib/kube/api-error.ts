@@ -6,6 +6,7 @@ export type Failure =
   | "gone"
   | "conflict"
   | "expired"
+  | "unauthenticated"
   | "denied"
   /** The server will never take this write to this object, so a retry is pointless. */
   | "refused"
@@ -64,7 +65,7 @@ export function apiError(action: string, code: number, message: string): ApiErro
   switch (code) {
     case 401:
       return new ApiError(
-        "denied",
+        "unauthenticated",
         "the API server refused our credential (401 Unauthorized); log in again or renew it",
       );
     case 403:

@@ -1,10 +1,10 @@
 import * as z from "zod";
 import { parseOrRefuse } from "../errors.ts";
-import type { JsonObject } from "../json.ts";
+import { type Json, type JsonObject, type Path, valueAt } from "../json.ts";
 import { ApiError, isFailure } from "./api-error.ts";
 import { Discovery } from "./discovery.ts";
 import { text } from "./fields.ts";
-import { type Kind, type ObjectRef, type Query, resourceName } from "./kind.ts";
+import { CRD, type Kind, type ObjectRef, type Query, resourceName } from "./kind.ts";
 import { type Call, call, callForJson, parseJson, ResponseTooLarge, readText } from "./requests.ts";
 import type { Transport } from "./transport.ts";
 import { type WatchEvent, watchEvents } from "./watch-events.ts";
@@ -17,6 +17,8 @@ const MAX_PAGE_MIB = 6;
 const AIMED_PAGE_MIB = 3;
 const MAX_LIST_RESTARTS = 2;
 const PING_DEADLINE_MS = 10_000;
+/** So an upgrade of Fleet is seen within a minute. */
+const TRUST_CRD_MS = 35_000;
 const WATCH_GRACE_SECONDS = 15;
 
 const pageSchema = z.object({
@@ -38,6 +40,7 @@ export interface Collector {
 export class KubeClient {
   readonly #transport: Transport;
   readonly #discovery: Discovery;
+  readonly #crds = new Map<Kind, { readonly versions: Json; readonly readAt: number }>();
 
   constructor(transport: Transport) {
     this.#transport = transport;
@@ -52,6 +55,18 @@ export class KubeClient {
 
   async serves(kind: Kind, signal: AbortSignal): Promise<boolean> {
     return (await this.#discovery.root(kind, signal)) !== undefined;
+  }
+
+  /** Whether the kind's CRD has this field. */
+  async declares(kind: Kind, path: Path, signal: AbortSignal): Promise<boolean> {
+    let known = this.#crds.get(kind);
+    if (!known || performance.now() - known.readAt > TRUST_CRD_MS) {
+      const crd = await this.get(CRD, { name: resourceName(kind) }, signal);
+      known = { versions: valueAt(crd, ["spec", "versions"]), readAt: performance.now() };
+      this.#crds.set(kind, known);
+    }
+    const schemaPath = ["schema", "openAPIV3Schema", ...path.flatMap((key) => ["properties", key])];
+    return Array.isArray(known.versions) && known.versions.some((one) => valueAt(one, schemaPath) !== undefined);
   }
 
   /** Undefined when there is no such object. */

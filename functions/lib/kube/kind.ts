@@ -30,14 +30,6 @@ export const NAMESPACE: Kind = {
   whenAbsent: "the server has no Namespaces",
 };
 
-export const DEPLOYMENT: Kind = {
-  kind: "Deployment",
-  group: "apps",
-  version: "v1",
-  plural: "deployments",
-  whenAbsent: "the server has no Deployments",
-};
-
 export const CRD: Kind = {
   kind: "CustomResourceDefinition",
   group: "apiextensions.k8s.io",
@@ -54,10 +46,6 @@ export function resourceName(kind: Kind): string {
 
 export function refKey(ref: ObjectRef): string {
   return ref.namespace === undefined ? ref.name : `${ref.namespace}/${ref.name}`;
-}
-
-export function queryKey(kind: Kind, query: Query): string {
-  return [resourceName(kind), query.namespace, query.name, query.labelSelector].join("|");
 }
 
 export function namesOneObject(kind: Kind, query: Query): query is Query & ObjectRef {

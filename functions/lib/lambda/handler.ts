@@ -6,10 +6,10 @@ import { logMetrics } from "@aws-lambda-powertools/metrics/middleware";
 import middy from "@middy/core";
 import type { Context } from "aws-lambda";
 import { messageOf, Problem } from "../errors.ts";
+import { KubeClient } from "../kube/client.ts";
 import { HttpTransport } from "../kube/http-transport.ts";
-import { Cluster } from "../pass/cluster.ts";
-import { reasonToRetry } from "../pass/report.ts";
-import type { Log } from "../pass/result-log.ts";
+import { reasonToRetry } from "../reconcile/report.ts";
+import type { Log } from "../reconcile/result-log.ts";
 import type { Slice } from "../slice/slice.ts";
 import { eksKubeConfig } from "./eks.ts";
 import { stageFrom } from "./environment.ts";
@@ -27,7 +27,7 @@ export type SliceHandler = (payload: unknown, context: Context) => Promise<Reply
 export function handlerFor(slice: Slice): SliceHandler {
   const stage = stageFrom(process.env);
   const { access } = stage;
-  const cluster = new Cluster(
+  const client = new KubeClient(
     new HttpTransport(access.type === "eks" ? eksKubeConfig(access.cluster) : secretKubeConfig(access.id)),
   );
   const logger = new Logger({ serviceName: slice.name });
@@ -41,7 +41,7 @@ export function handlerFor(slice: Slice): SliceHandler {
     setMaxListeners(0, signal);
     if (invocation.type === "event")
       logger.appendKeys({ scope: invocation.detail.scope, cause: invocation.detail.cause });
-    const reports = await serve(slice, stage, invocation, { cluster, log, signal });
+    const reports = await serve(slice, stage, invocation, { client, log, signal });
     const reply = replyFor(reports);
     for (const [name, count] of Object.entries(reply.totals)) metrics.addMetric(name, MetricUnit.Count, count);
 

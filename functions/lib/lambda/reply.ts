@@ -1,5 +1,5 @@
-import { publicReport, type Report, type SliceReport, type TargetResult } from "../pass/report.ts";
-import { abridged } from "../pass/result-log.ts";
+import { publicReport, type Report, type SliceReport, type TargetResult } from "../reconcile/report.ts";
+import { abridged } from "../reconcile/result-log.ts";
 
 /** Lambda's limit is 6 MB. */
 const MAX_RESULT_BYTES = 5_000_000;

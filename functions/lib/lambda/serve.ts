@@ -1,30 +1,60 @@
-import { narrow, overlaps } from "../../../events/scope.ts";
+import { narrow, overlaps, type Scope } from "../../../events/scope.ts";
 import { Problem } from "../errors.ts";
-import { backfillForRequest, type PassContext, passForEvent } from "../pass/logged-pass.ts";
-import type { SliceReport } from "../pass/report.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { backfill } from "../reconcile/backfill.ts";
+import { confirmNamespace } from "../reconcile/namespace.ts";
+import { type Reconcile, reconcile } from "../reconcile/reconcile.ts";
+import { foundNothing, reasonToRetry, type SliceReport, skipped } from "../reconcile/report.ts";
+import { type Log, logRepair, logUnwritten } from "../reconcile/result-log.ts";
 import type { Slice } from "../slice/slice.ts";
 import type { Stage } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
+
+export interface Runtime {
+  readonly client: KubeClient;
+  readonly log: Log;
+  readonly signal: AbortSignal;
+}
 
 /** Does what an invocation asks, within the stage's parameters. */
 export async function serve(
   slice: Slice,
   stage: Stage,
   invocation: Invocation,
-  runtime: Pick<PassContext, "cluster" | "log" | "signal">,
+  { client, log, signal }: Runtime,
 ): Promise<SliceReport[]> {
-  const skip = (reason: string): SliceReport[] => [{ slice: slice.name, checked: 0, entries: [], skipped: reason }];
-  if (!stage.slices.includes(slice.name)) return skip("this stage leaves the slice off");
-
-  const context = { ...runtime, slices: [slice], settings: stage.settings, dryRun: stage.dryRun };
+  if (!stage.slices.includes(slice.name)) return [skipped(slice.name, "this stage leaves the slice off")];
   const outside = `this stage serves the namespace ${stage.scope.namespace} only`;
-  if (invocation.type === "event") {
-    const { detail } = invocation;
-    if (!overlaps(detail.scope, stage.scope)) return skip(outside);
-    return passForEvent(context, { ...detail, scope: narrow(detail.scope, stage.scope) });
+  const within = (scope: Scope, dryRun = false): Reconcile => ({
+    client,
+    signal,
+    slices: [slice],
+    scope: narrow(scope, stage.scope),
+    settings: stage.settings,
+    dryRun: dryRun || stage.dryRun,
+    onWrite: (entry) => logRepair(log, entry),
+  });
+
+  const finish = async (reports: SliceReport[], given: Scope): Promise<SliceReport[]> => {
+    logUnwritten(log, reports);
+    if (foundNothing(reports)) await confirmNamespace(client, given, signal);
+    return reports;
+  };
+
+  if (invocation.type === "backfill") {
+    const { dryRun, ...scope } = invocation.request;
+    if (!overlaps(scope, stage.scope)) throw new Problem(`refused the payload: ${outside}`);
+    return finish(await backfill(within(scope, dryRun)), narrow(scope, stage.scope));
   }
 
-  const { dryRun = false, ...scope } = invocation.request;
-  if (!overlaps(scope, stage.scope)) throw new Problem(`refused the payload: ${outside}`);
-  return backfillForRequest({ ...context, dryRun: dryRun || stage.dryRun }, narrow(scope, stage.scope));
+  const { scope, notOlderThan, cause } = invocation.detail;
+  if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
+  const reports = await reconcile({ ...within(scope), notOlderThan });
+  // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.
+  if (cause.reason !== "schedule") return finish(reports, {});
+  if (!reports[0]?.notGranted) return finish(reports, stage.scope);
+  // The stack and the chart are deployed apart, so the stack can have a slice before the chart does.
+  const reason = `the chart has not turned this slice on (${reasonToRetry(reports[0])})`;
+  log("warn", "skipped", { slice: slice.name, reason });
+  return [skipped(slice.name, reason)];
 }

@@ -52,12 +52,15 @@ function changesInMap(path: Path, stored: Json, right: Json): Change[] {
 }
 
 /** The drift: none when the stored values mean the same as the right ones. */
-export function changesBetween(owned: readonly OwnedField[], stored: readonly Json[], right: JsonObject): Change[] {
-  return owned.flatMap(({ path, keyed, redact }, index) =>
-    keyed
-      ? changesInMap(path, stored[index], valueAt(right, path))
-      : changesIn(path, stored[index], valueAt(right, path), redact),
+export function changesBetween(owned: readonly OwnedField[], stored: JsonObject, right: JsonObject): Change[] {
+  return owned.flatMap(({ path, keyed, redact }) =>
+    (keyed ? changesInMap : changesIn)(path, valueAt(stored, path), valueAt(right, path), redact),
   );
+}
+
+/** For telling whether someone has written the owned fields. */
+export function ownedValues(owned: readonly OwnedField[], stored: JsonObject): Json[] {
+  return owned.map(({ path }) => valueAt(stored, path));
 }
 
 /** Undefined when there is nothing to send. A key goes only when sent as null, nested ones too. */
@@ -79,12 +82,13 @@ export function withValueAt(root: Json, [key, ...rest]: Path, value: Json): Json
 /** A merge patch that leaves the owned fields exactly as Fleet would store them, and by construction no others. */
 export function lockedPatch(
   owned: readonly OwnedField[],
-  target: { readonly stored: readonly Json[]; readonly resourceVersion: string },
+  stored: JsonObject,
+  resourceVersion: string,
   right: JsonObject,
 ): JsonObject {
-  let patch: Json = { metadata: { resourceVersion: target.resourceVersion } };
-  for (const [index, { path }] of owned.entries()) {
-    const value = mergePatch(target.stored[index], valueAt(right, path));
+  let patch: Json = { metadata: { resourceVersion } };
+  for (const { path } of owned) {
+    const value = mergePatch(valueAt(stored, path), valueAt(right, path));
     if (value !== undefined) patch = withValueAt(patch, path, value);
   }
   return patch as JsonObject;

@@ -10,6 +10,6 @@ export interface Settings {
 
 export function statedFleetVersion(text: string): FleetVersion {
   const version = parseFleetVersion(text);
-  if (!version) throw new Problem("not a Fleet version; write one such as 0.16.1");
-  return version;
+  if (version) return version;
+  throw new Problem("not a Fleet version (Rancher's own is another); write one such as 0.16.1 or 107.0.5+up0.13.5");
 }

@@ -7,14 +7,20 @@ import { type StoreListener, Table } from "./table.ts";
 export interface SchemaField {
   readonly kind: Kind;
   readonly path: Path;
+  /** Of saved objects, one of any kind that has the path will do. */
+  readonly onAnyKind?: boolean;
 }
 
 /** What we know of a cluster. Watches, a one-off listing and saved files all fill it, and everything reads from it. */
 export class Store {
   /** Those of the fields that were looked for which exist. */
-  readonly fields = new Set<SchemaField>();
+  readonly fields: Set<SchemaField>;
   readonly #tables = new Map<Model, Table>();
   readonly #listeners = new Set<StoreListener>();
+
+  constructor(fields: Iterable<SchemaField> = []) {
+    this.fields = new Set(fields);
+  }
 
   table<T extends KubeObject>(model: Model<T>): Table<T> {
     const table = this.#tables.get(model) ?? new Table(model, this.#listeners);

@@ -16,6 +16,8 @@ export interface ObjectChange<T extends KubeObject = KubeObject> {
   readonly model: Model<T>;
   readonly before: T | undefined;
   readonly after: T | undefined;
+  /** It was found by comparing two listings, so there may have been more changes between. */
+  readonly relisted: boolean;
 }
 
 export interface StoreListener {
@@ -94,8 +96,8 @@ export class Table<T extends KubeObject = KubeObject> {
     this.#objects = objects;
     this.version = version;
     if (!this.#listed) return;
-    for (const before of earlier) if (!objects.get(before)) this.#changed(before, undefined);
-    for (const after of objects) if (earlier.get(after) !== after) this.#changed(earlier.get(after), after);
+    for (const before of earlier) if (!objects.get(before)) this.#changed(before, undefined, true);
+    for (const after of objects) if (earlier.get(after) !== after) this.#changed(earlier.get(after), after, true);
   }
 
   markUnavailable(reason: string, denied = false): void {
@@ -114,8 +116,8 @@ export class Table<T extends KubeObject = KubeObject> {
     for (const listener of this.#listeners) listener.stateChanged?.(this);
   }
 
-  #changed(before: T | undefined, after: T | undefined): void {
+  #changed(before: T | undefined, after: T | undefined, relisted = false): void {
     if (!this.#listed) return;
-    for (const listener of this.#listeners) listener.changed?.({ model: this.model, before, after });
+    for (const listener of this.#listeners) listener.changed?.({ model: this.model, before, after, relisted });
   }
 }

@@ -1,34 +1,43 @@
+import { Problem } from "../../../functions/lib/errors.ts";
 import { formatSelector } from "../../../functions/lib/kube/selector.ts";
-import { runPass } from "../../../functions/lib/pass/pass.ts";
-import { type SliceReport, totalsOf } from "../../../functions/lib/pass/report.ts";
+import { checkStore } from "../../../functions/lib/reconcile/reconcile.ts";
+import { foundNothing, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
+import { modelsOf, schemaFieldsOf } from "../../../functions/lib/slice/slice.ts";
+import { sharedAbortController } from "../../timing.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type FileFlags, type OutputFlags, type SliceFlags } from "../flags.ts";
 import { printable } from "../output/terminal.ts";
-import { passOverCluster, present, refuseIfAllSkipped } from "./once.ts";
+import { present, reconcileCluster, refuseIfAllSkipped } from "./once.ts";
+
+const WHAT_WAS_JUDGED = [
+  "This judges only whether Fleet's counts and labels match the objects behind",
+  "them. To see whether rollouts and clusters are healthy: fleet-status show",
+];
 
 export async function check(flags: SliceFlags & FileFlags & OutputFlags): Promise<void> {
-  const reports = flags.filename ? await passOverFiles(flags.filename, flags) : await passOverCluster(flags, false);
-  const drifted = totalsOf(reports).drifted > 0;
-  process.exitCode = drifted ? EXIT.drift : EXIT.ok;
+  const reports = flags.filename
+    ? await checkFiles(flags.filename, flags)
+    : await reconcileCluster(flags, true, sharedAbortController().signal);
+  const { drifted, failed } = totalsOf(reports);
+  process.exitCode = drifted > 0 ? EXIT.drift : EXIT.ok;
   const footer = [
     ...(flags.filename ? ["This report is only as whole as its input: what was not saved counts as gone."] : []),
-    ...(drifted ? ["To repair:", `  ${repairCommand(reports, flags)}`] : []),
+    ...(drifted > 0 ? ["To repair:", `  ${repairCommand(reports, flags)}`] : []),
+    ...(drifted + failed === 0 ? WHAT_WAS_JUDGED : []),
   ];
   present(reports, { output: flags.output, wrote: false, footer });
 }
 
-async function passOverFiles(paths: readonly string[], flags: SliceFlags): Promise<SliceReport[]> {
-  const { SavedObjects } = await import("../../saved/saved-objects.ts");
-  const slices = chosenSlices(flags);
-  const reports = await runPass({
-    slices,
-    scope: { namespace: flags.namespace },
-    settings: flags,
-    signal: new AbortController().signal,
-    reader: await SavedObjects.forSlices(slices).load(paths),
-    writer: undefined,
-  });
+async function checkFiles(paths: readonly string[], flags: SliceFlags): Promise<SliceReport[]> {
+  const { loadSaved } = await import("../load.ts");
+  const [slices, { namespace }] = [chosenSlices(flags), flags];
+  const store = await loadSaved(paths, slices.flatMap(modelsOf), slices.flatMap(schemaFieldsOf));
+  const reports = slices.map((slice) => checkStore(slice, store, { namespace }, flags));
   refuseIfAllSkipped(reports);
+  const occurs = slices.flatMap(modelsOf).some((model) => store.table(model).inNamespace(namespace).length > 0);
+  if (namespace !== undefined && foundNothing(reports) && !occurs) {
+    throw new Problem(`the input holds nothing to check in the namespace ${namespace}`);
+  }
   return reports;
 }
 

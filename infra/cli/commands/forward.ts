@@ -1,20 +1,16 @@
 import { EventBridgePublisher } from "../../forwarder/eventbridge.ts";
-import { Forwarder } from "../../forwarder/forwarder.ts";
-import { connect } from "../connect.ts";
-import { chosenSlices } from "../flags.ts";
+import { forwarding } from "../../forwarder/forward.ts";
 import { type DaemonFlags, runUntilStopped } from "./daemon.ts";
 
 /** Inside a pod's default grace period of 30 s. */
 const FLUSH_GRACE_MS = 20_000;
 
 export function forward(flags: DaemonFlags & { readonly bus: string }): Promise<never> {
-  return runUntilStopped(flags, async (telemetry, signal) => {
-    const cluster = await connect(flags, signal);
+  return runUntilStopped(flags, async (options, signal) => {
     const publisher = new EventBridgePublisher(flags.bus);
     await publisher.checkBus(signal);
-    const scope = { namespace: flags.namespace };
-    const forwarder = new Forwarder({ cluster, slices: chosenSlices(flags), scope, publisher, telemetry });
-    void publisher.keepChecking(telemetry.log, () => forwarder.sweep("bus-restored"), signal);
-    return { forwarder, stop: () => forwarder.stop(FLUSH_GRACE_MS) };
+    const running = forwarding({ ...options, publisher, graceMs: FLUSH_GRACE_MS });
+    void publisher.keepChecking(options.telemetry.log, running.announceAgain, signal);
+    return running;
   });
 }

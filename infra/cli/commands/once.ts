@@ -1,7 +1,7 @@
 import { Problem } from "../../../functions/lib/errors.ts";
-import { backfill } from "../../../functions/lib/pass/backfill.ts";
-import { publicReport, type SliceReport, totalsOf } from "../../../functions/lib/pass/report.ts";
-import { sharedAbortController } from "../../timing.ts";
+import { backfill } from "../../../functions/lib/reconcile/backfill.ts";
+import { confirmNamespace } from "../../../functions/lib/reconcile/namespace.ts";
+import { foundNothing, publicReport, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type OutputFlags, type SliceFlags } from "../flags.ts";
@@ -9,23 +9,29 @@ import { Progress } from "../output/progress.ts";
 import { reportText } from "../output/report-text.ts";
 import { counted, jsonText, styleOf } from "../output/terminal.ts";
 
-/** What `check` and `backfill` do to a live cluster; they differ in whether it may write. */
-export async function passOverCluster(flags: SliceFlags, write: boolean): Promise<SliceReport[]> {
-  const { signal } = sharedAbortController();
-  const cluster = await connect(flags, signal);
+/** What `check` and `backfill` do to a live cluster. When `signal` aborts, it returns what it has done so far. */
+export async function reconcileCluster(
+  flags: SliceFlags,
+  dryRun: boolean,
+  signal: AbortSignal,
+): Promise<SliceReport[]> {
+  const client = await connect(flags, signal);
   const progress = new Progress();
+  const scope = { namespace: flags.namespace };
   const reports = await backfill({
+    client,
     slices: chosenSlices(flags),
-    scope: { namespace: flags.namespace },
+    scope,
     settings: flags,
+    dryRun,
     signal,
-    reader: cluster.reader({ signal, onRead: (kind, objects) => progress.read(kind, objects) }),
-    writer: write ? cluster.client : undefined,
+    onRead: (kind, objects) => progress.read(kind, objects),
     onWrite: () => progress.wrote(),
   });
   progress.clear();
   // Without a choice of slices, this is the wrong cluster rather than a healthy one.
   if (!flags.slice) refuseIfAllSkipped(reports);
+  if (foundNothing(reports)) await confirmNamespace(client, scope, signal);
   return reports;
 }
 
@@ -37,13 +43,15 @@ export function refuseIfAllSkipped(reports: readonly SliceReport[]): void {
 export interface Presentation extends OutputFlags {
   readonly wrote: boolean;
   readonly footer?: readonly string[];
+  /** Why the work was cut short, if it was. */
+  readonly problem?: string | undefined;
 }
 
 /** Prints the reports, then throws if any target failed. */
-export function present(reports: readonly SliceReport[], { output, wrote, footer = [] }: Presentation): void {
+export function present(reports: readonly SliceReport[], { output, wrote, footer = [], problem }: Presentation): void {
   const { checked, failed } = totalsOf(reports);
   const failure = reports.flatMap(({ entries }) => entries).find(({ result }) => result.outcome === "failed")?.result;
-  if (failure) process.exitCode = EXIT.trouble;
+  if (failure || problem) process.exitCode = EXIT.trouble;
 
   if (output === "json") process.stdout.write(jsonText(publicReport(reports)));
   else if (checked > 0 || !failure) {
@@ -52,6 +60,7 @@ export function present(reports: readonly SliceReport[], { output, wrote, footer
     );
   }
 
+  if (problem) throw new Problem(problem);
   if (failure?.outcome !== "failed") return;
   throw new Problem(checked > 0 ? `${counted(failed, "failure")}, such as: ${failure.reason}` : failure.reason);
 }

@@ -1,5 +1,5 @@
 import pino from "pino";
-import type { Log } from "../../../functions/lib/pass/result-log.ts";
+import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
 import { printableLines } from "./terminal.ts";
 
 /** JSON lines on stderr, written at once so that none is lost at exit. */

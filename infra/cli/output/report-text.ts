@@ -8,7 +8,7 @@ import {
   sortedEntries,
   totalsOf,
   WHOLE_SCOPE,
-} from "../../../functions/lib/pass/report.ts";
+} from "../../../functions/lib/reconcile/report.ts";
 import { changeLines, columnHeads } from "./changes-text.ts";
 import { counted, numberText, type Style, wrapped } from "./terminal.ts";
 
@@ -51,7 +51,7 @@ function sliceLines(report: SliceReport, style: Style): string[] {
   const { bold, dim } = style.colors;
   if (report.skipped !== undefined) return [bold(`${report.slice}: skipped`), ...wrapped(report.skipped, 2, style)];
   const heading = `${report.slice}: ${numberText(report.checked)} checked`;
-  if (report.entries.length === 0) return [`${bold(heading)}${report.checked > 0 ? ", all right" : ""}`];
+  if (report.entries.length === 0) return [`${bold(heading)}${report.checked > 0 ? ", no drift" : ""}`];
 
   const rank = ([{ result }]: NonEmpty<Entry>): number => ORDER.indexOf(result.outcome);
   const groups = [...groupBy(sortedEntries(report), likeness).values()].sort((a, b) => rank(a) - rank(b));

@@ -1,0 +1,85 @@
+import type { SeenVersions } from "../../../events/change-event.ts";
+import type { Scope } from "../../../events/scope.ts";
+import type { KubeClient } from "../kube/client.ts";
+import { type Kind, resourceName } from "../kube/kind.ts";
+import { isOlder, type KubeObject, type Model } from "../kube/model.ts";
+import { inputsOf, type Slice } from "../slice/slice.ts";
+import { fill, mergeReads, type Read } from "../store/listing.ts";
+import type { Store } from "../store/store.ts";
+import { requiredInputs, targetModels } from "./availability.ts";
+
+export interface ReadOptions {
+  readonly client: KubeClient;
+  readonly scope: Scope;
+  readonly signal: AbortSignal;
+  readonly notOlderThan?: SeenVersions | undefined;
+  readonly onRead?: ((kind: Kind, objects: number) => void) | undefined;
+}
+
+/** Everything that a slice reads for a scope. `only` is the scope's target, where it has just one. */
+export function readsOf(slice: Slice, scope: Scope, only?: KubeObject): Read[] {
+  return [
+    ...targetModels(slice, scope).map((model) => ({ model, query: slice.targets.locate(scope) })),
+    ...inputsOf(slice).map(({ model, guard, locate }) => ({ model, query: locate(scope, only), optional: guard })),
+  ];
+}
+
+/** Targets come before their inputs: a stored value that was computed from newer inputs than ours then fails the lock. */
+function inReadingOrder(slices: readonly Slice[], scope: Scope): Model[] {
+  const ordered = new Set<Model>();
+  const add = (model: Model): void => {
+    for (const slice of slices) if (requiredInputs(slice).includes(model)) targetModels(slice, scope).forEach(add);
+    ordered.add(model);
+  };
+  slices.flatMap(requiredInputs).forEach(add);
+  return [...ordered];
+}
+
+/** Lists each kind once for all the slices, guards apart. Returns the error of each slice that lacks a kind. */
+export async function readSlices(
+  store: Store,
+  slices: readonly Slice[],
+  { client, scope, signal, notOlderThan = {}, onRead }: ReadOptions,
+): Promise<Map<Slice, unknown>> {
+  const errors = new Map<Slice, unknown>();
+  const targetsOf = (slice: Slice): KubeObject[] => slice.targets.models.flatMap((model) => store.table(model).all());
+
+  for (const model of inReadingOrder(slices, scope)) {
+    const able = slices.filter((slice) => !errors.has(slice));
+    const computers = able.filter((slice) => requiredInputs(slice).includes(model) && targetsOf(slice).length > 0);
+    const readers = able.filter((slice) => computers.includes(slice) || targetModels(slice, scope).includes(model));
+    const reads = readers.flatMap((slice) => {
+      const [first, second] = targetsOf(slice);
+      return readsOf(slice, scope, second ? undefined : first);
+    });
+    const read = mergeReads(reads).find((one) => one.model === model);
+    if (!read) continue;
+
+    const table = store.table(model);
+    const options = { signal, onRead: (objects: number) => onRead?.(model, objects) };
+    // A target that is newer than the cache may hold a value from inputs that the cache lacks,
+    // unless the forwarder had seen that target and still named this version.
+    const cacheLags = (target: Model): boolean =>
+      store
+        .table(target)
+        .all()
+        .some(({ resourceVersion }) =>
+          [table.version, notOlderThan[resourceName(target)] ?? ""].every((seen) => isOlder(seen, resourceVersion)),
+        );
+    try {
+      const version = notOlderThan[resourceName(model)];
+      await fill(client, table, read, { ...options, notOlderThan: version });
+      if (version && computers.some((slice) => slice.targets.models.some(cacheLags))) {
+        await fill(client, table, read, options);
+      }
+    } catch (error) {
+      for (const slice of readers) errors.set(slice, error);
+    }
+  }
+  return errors;
+}
+
+export async function readGuards(store: Store, slice: Slice, { client, scope, signal }: ReadOptions): Promise<void> {
+  const guards = readsOf(slice, scope).filter(({ optional }) => optional);
+  await Promise.all(guards.map((read) => fill(client, store.table(read.model), read, { signal })));
+}

@@ -1,0 +1,104 @@
+import { setTimeout as sleep } from "node:timers/promises";
+import { type Scope, scopeKey } from "../../../events/scope.ts";
+import { messageOf } from "../errors.ts";
+import { isFailure } from "../kube/api-error.ts";
+import type { Settings } from "../slice/settings.ts";
+import type { Slice } from "../slice/slice.ts";
+import { Store } from "../store/store.ts";
+import { probe, skipReason } from "./availability.ts";
+import { entryFor, evaluate, type Findings, fingerprint, scopesIn } from "./evaluate.ts";
+import { type ReadOptions, readGuards, readSlices } from "./read.ts";
+import { type SliceReport, skipped, WHOLE_SCOPE } from "./report.ts";
+import { type WriteOptions, writeAll } from "./write.ts";
+
+/** By scope key, the fingerprint that the scope had. */
+export type Look = ReadonlyMap<string, string>;
+
+export interface Reconcile extends ReadOptions, WriteOptions {
+  readonly slices: readonly Slice[];
+  readonly settings: Settings;
+  /** From a caller that watches. Only these scopes are reconciled, and this read is their second look. */
+  readonly firstLook?: Look | undefined;
+}
+
+/** Reads from the API server, computes and patches. Never rejects: what goes wrong is in the reports. */
+export async function reconcile(options: Reconcile): Promise<SliceReport[]> {
+  const { client, slices, scope, signal } = options;
+  const store = new Store();
+  const unable = await Promise.all(
+    slices.map((slice) =>
+      probe(client, store, slice, scope, signal).then(
+        (reason) => (reason === undefined ? undefined : skipped(slice.name, reason)),
+        (error: unknown) => ({ ...unreadable(slice, scope, error), notGranted: isFailure(error, "denied") }),
+      ),
+    ),
+  );
+  const able = slices.filter((_, index) => !unable[index]);
+  const errors = await readSlices(store, able, options);
+
+  return Promise.all(
+    slices.map(async (slice, index) => {
+      try {
+        if (errors.has(slice)) throw errors.get(slice);
+        return unable[index] ?? (await writeAll(slice, await examine(slice, store, options), options));
+      } catch (error) {
+        return unreadable(slice, scope, signal.aborted ? signal.reason : error);
+      }
+    }),
+  );
+}
+
+/** Reports on objects that cannot change or be written, such as saved ones. */
+export function checkStore(slice: Slice, store: Store, scope: Scope, settings: Settings): SliceReport {
+  const reason = skipReason(slice, store);
+  if (reason !== undefined) return skipped(slice.name, reason);
+  const { checked, repairs, entries } = evaluate(slice, store, scopesIn(slice, store, scope), settings);
+  const drifted = repairs.map((repair) => entryFor(slice, repair, { outcome: "drifted", changes: repair.changes }));
+  return { slice: slice.name, checked, entries: [...entries, ...drifted] };
+}
+
+export function lookAt(slice: Slice, store: Store, scopes: readonly Scope[]): Look {
+  return new Map(scopes.map((scope) => [scopeKey(scope), slice.secondLookMs ? fingerprint(slice, store, scope) : ""]));
+}
+
+async function examine(slice: Slice, firstStore: Store, options: Reconcile): Promise<Findings> {
+  const { scope, settings, signal } = options;
+  let [store, firstLook] = [firstStore, options.firstLook];
+  const scopes = (): Scope[] =>
+    scopesIn(slice, store, scope).filter((one) => options.firstLook?.has(scopeKey(one)) ?? true);
+  let findings = evaluate(slice, store, scopes(), settings);
+
+  if (slice.secondLookMs && !firstLook && findings.repairs.length > 0) {
+    firstLook = lookAt(slice, store, scopes());
+    await sleep(slice.secondLookMs, undefined, { signal });
+    store = new Store(store.fields);
+    for (const error of (await readSlices(store, [slice], options)).values()) throw error;
+  }
+
+  // Both the second look and a guard can only come about where something was found.
+  const guarded = Object.values(slice.inputs).some(({ guard }) => guard);
+  if ((guarded || store !== firstStore) && findings.repairs.length + findings.entries.length > 0) {
+    await readGuards(store, slice, options);
+    findings = evaluate(slice, store, scopes(), settings);
+  }
+  return firstLook ? holdMoved(slice, findings, firstLook, store) : findings;
+}
+
+function holdMoved(slice: Slice, findings: Findings, firstLook: Look, store: Store): Findings {
+  const { repairs, entries } = findings;
+  const secondLook = lookAt(slice, store, [...new Set(repairs.map(({ scope }) => scope))]);
+  const moved = ({ scope }: { scope: Scope }): boolean =>
+    firstLook.get(scopeKey(scope)) !== secondLook.get(scopeKey(scope));
+  const reason = "it is still changing, and Fleet goes first";
+  const held = repairs
+    .filter(moved)
+    .map((repair) => entryFor(slice, repair, { outcome: "held", changes: repair.changes, reason }, "recheck"));
+  return { ...findings, repairs: repairs.filter((repair) => !moved(repair)), entries: [...entries, ...held] };
+}
+
+function unreadable(slice: Slice, scope: Scope, error: unknown): SliceReport {
+  const kind = slice.targets.models.map((model) => model.kind).join(",");
+  const subject = { slice: slice.name, kind, namespace: scope.namespace, name: WHOLE_SCOPE };
+  const result = { ...subject, outcome: "failed", changes: [], reason: messageOf(error) } as const;
+  return { slice: slice.name, checked: 0, entries: [{ scope, result, requeue: "retry" }] };
+}

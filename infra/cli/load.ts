@@ -1,0 +1,17 @@
+import type { Model } from "../../functions/lib/kube/model.ts";
+import type { SchemaField, Store } from "../../functions/lib/store/store.ts";
+import { readSavedObjects } from "../saved/read.ts";
+import { SavedObjects } from "../saved/saved-objects.ts";
+import { printable } from "./output/terminal.ts";
+
+/** The store of what `-f` names. Files that were passed over are named on stderr. */
+export async function loadSaved(
+  paths: readonly string[],
+  models: readonly Model[],
+  fields: readonly SchemaField[] = [],
+): Promise<Store> {
+  const saved = new SavedObjects(models, fields);
+  const { passedOver } = await readSavedObjects(paths, saved);
+  for (const line of passedOver) process.stderr.write(`note: ${printable(line)}\n`);
+  return saved.toStore();
+}

@@ -1,0 +1,52 @@
+import type { SeenVersions } from "../../events/change-event.ts";
+import { resourceName, selectsAcrossNamespaces } from "../../functions/lib/kube/kind.ts";
+import { isOlder } from "../../functions/lib/kube/model.ts";
+import { requiredInputs } from "../../functions/lib/reconcile/availability.ts";
+import { targetsOf } from "../../functions/lib/reconcile/evaluate.ts";
+import { readsOf } from "../../functions/lib/reconcile/read.ts";
+import { modelsOf } from "../../functions/lib/slice/slice.ts";
+import type { Store } from "../../functions/lib/store/store.ts";
+import type { Watches } from "../store/watches.ts";
+import type { Tracked } from "./action.ts";
+
+/** A cached list comes in one piece, so a larger scope is left to paged reads. */
+const MAX_CACHED_OBJECTS = 5000;
+/** Milliseconds of the API server's CPU, as measured on etcd 3.4. */
+const COST = { request: 10, scannedObject: 0.4, listedObject: 0.7, wideRead: 500 };
+
+export function newest(versions: readonly string[]): string {
+  return versions.reduce((a, b) => (isOlder(a, b) ? b : a), "");
+}
+
+/** Whether the store's inputs are as new as any that the stored values may come from. A watch can lag another. */
+export function hasCaughtUp({ slice, writtenAt }: Tracked, store: Store): boolean {
+  return (
+    modelsOf(slice).every((model) => store.table(model).state.name !== "syncing") &&
+    requiredInputs(slice).every((model) => !isOlder(store.table(model).version, writtenAt))
+  );
+}
+
+/** Versions that let a live read of the scope come from the server's cache, and still hold all that we have seen. */
+export function seenVersions(tracked: Tracked, store: Store, watches: Watches): SeenVersions | undefined {
+  const { slice, scope, size, writtenAt } = tracked;
+  if (size > MAX_CACHED_OBJECTS) return undefined;
+  const versions: SeenVersions = {};
+  const targets = targetsOf(slice, store, scope);
+  const [first] = targets;
+  if (first) versions[resourceName(first.model)] = newest(targets.map(({ target }) => target.resourceVersion));
+  for (const model of slice.readsLive ? [] : requiredInputs(slice)) {
+    const version = watches.cacheVersion(model);
+    if (version !== undefined && !isOlder(version, writtenAt)) versions[resourceName(model)] = version;
+  }
+  return versions;
+}
+
+/** From how many such scopes one read of everything costs the API server less than a read of each. */
+export function batchFrom({ slice, scope }: Tracked, store: Store, seen: SeenVersions = {}): number {
+  const reads = readsOf(slice, scope).filter(({ optional }) => !optional);
+  const objectsIn = (some: typeof reads): number => some.reduce((sum, { model }) => sum + store.table(model).size, 0);
+  const scans = reads.filter(({ model, query }) => selectsAcrossNamespaces(query) && !seen[resourceName(model)]);
+  return (
+    (COST.wideRead + COST.listedObject * objectsIn(reads)) / (COST.request + COST.scannedObject * objectsIn(scans))
+  );
+}
