@@ -1,6 +1,6 @@
 apiVersion: v2
 name: fleet-status
-description: Keeps Rancher Fleet's status fields right, beside Fleet's own controller
+description: Monitors Rancher Fleet's rollouts and keeps its status fields right, beside Fleet's own controller
 type: application
-version: 0.1.0
-appVersion: 0.1.0
+version: 0.2.0
+appVersion: 0.2.0

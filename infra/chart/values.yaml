@@ -1,4 +1,8 @@
-# embedded: this pod watches and repairs. eventbridge: it only watches, and the Lambda functions repair.
+# `helm upgrade --reuse-values` leaves out a value that is new in this file, so absent must mean the same as its default.
+
+# monitor: the pod watches and serves metrics, and has no right to write.
+# embedded: it also repairs status.
+# eventbridge: it watches and serves metrics, and Lambda functions repair.
 mode: embedded
 
 image:
@@ -9,17 +13,35 @@ image:
   pullPolicy: IfNotPresent
   pullSecrets: []
 
+# Every slice is on unless it is set to false here, as in `cluster-counts: false`. slices.yaml has their names.
 # A slice that is off is not watched, and nobody is given its rights.
-slices:
-  group-count: true
-  per-cluster-counts: true
-  commit-label: true
-  namespace-annotation: true
+slices: {}
+
+monitoring:
+  # Installs a Service and ServiceMonitor, a PrometheusRule and a Grafana dashboard. Needs Prometheus Operator's CRDs.
+  enabled: false
+  # A PodMonitor in place of the Service and ServiceMonitor.
+  podMonitor: false
+  # For the monitor and the rule. kube-prometheus-stack needs `release: <its release's name>`; Rancher Monitoring none.
+  labels: {}
+  # Empty: cattle-dashboards where that exists, else the release's namespace.
+  dashboardNamespace: ""
+  # Where your copy of docs/monitoring.md can be read. Each alert links to its own section there.
+  runbookUrl: ""
+  # Changes to single alerts, as in `FleetRolloutStuck: { for: 4h, severity: critical }` or `{ enabled: false }`.
+  alerts: {}
+
+# Who may run `wait` and `show`, such as a pipeline. They get the read-only ClusterRole fleet-status-reader.
+readers:
+  # Each as `{ namespace: ci, name: deployer }`.
+  serviceAccounts: []
+  groups: []
+  users: []
 
 # One workspace, or all when empty.
 namespace: ""
 
-# For mode embedded. In mode eventbridge, the stage parameters of the same names do this.
+# For modes monitor and embedded. In mode eventbridge, the stage parameters of the same names do this.
 dryRun: false
 capiSelector: ""
 fleetVersion: ""
@@ -40,6 +62,7 @@ functions:
   groups: [fleet-status-functions]
   users: []
 
+# Not for mode monitor, which has no policy.
 # The policy needs Kubernetes 1.30. Without it, the functions' credential can deploy anything to every cluster.
 waiveAdmissionPolicy: false
 

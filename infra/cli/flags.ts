@@ -57,9 +57,9 @@ function parseDuration(text: string): number {
 }
 
 function parseAddress(text: string): Address {
-  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]+)):(\d{1,5})$/.exec(text) ?? [];
+  const [, bracketed, plain, port] = /^(?:\[(.+)\]|([^:]*)):(\d{1,5})$/.exec(text) ?? [];
   const host = bracketed ?? plain;
-  return host && Number(port) < 65_536
+  return host !== undefined && Number(port) < 65_536
     ? { host, port: Number(port) }
     : refuse("Give HOST:PORT, such as 127.0.0.1:8080.");
 }

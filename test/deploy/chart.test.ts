@@ -1,19 +1,23 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { MARKER_ANNOTATION, WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
+import { SLICES } from "../../functions/slices.ts";
 import { collectionPath, httpsExchange, objectPath } from "../../infra/sandbox/admin.ts";
 import { allStories, stage } from "../../infra/sandbox/stories.ts";
 import { CASES } from "../support/cases.ts";
-import { cliJson, daemon, succeed } from "../support/cli.ts";
+import { cli, cliJson, daemon, succeed } from "../support/cli.ts";
 import { createAll, expectedIn, startSandbox, valuesIn } from "../support/control-plane.ts";
 import * as make from "../support/objects.ts";
-import { CHART, HELM, helmTemplate, installChart, NODE_24, rendered, untilPolicyHolds } from "./tools.ts";
+import { CHART, HELM, helmTemplate, installChart, NODE_24, named, rendered, untilPolicyHolds } from "./tools.ts";
 
 const EVENTBRIDGE = { mode: "eventbridge", "aws.bus": "b", "aws.region": "eu-west-1" };
-const named = (objects, kind, name) => objects.find((one) => one.kind === kind && one.metadata.name.endsWith(name));
 
 describe("rendering", () => {
-  test.each([[[]], [["--set=mode=eventbridge,aws.bus=b,aws.region=r"]]])("helm lint is clean with %j", async (args) => {
+  test.each([
+    [[]],
+    [["--set=mode=eventbridge,aws.bus=b,aws.region=r"]],
+    [["--set=mode=monitor,monitoring.enabled=true"]],
+  ])("helm lint is clean with %j", async (args) => {
     expect(await succeed(HELM, ["lint", "--strict", CHART, ...args])).not.toMatch(/WARNING|ERROR/);
   });
 
@@ -21,17 +25,11 @@ describe("rendering", () => {
     [{ mode: "lambda" }, "/mode"],
     [{ dryrun: true }, "dryrun"],
     [{ "slices.group-counts": false }, "group-counts"],
+    [{ "monitoring.enabled": true, "monitoring.alerts.Stuck.for": "2h" }, "Stuck: no such alert"],
+    [{ "readers.serviceAccounts": [{ name: "ci" }] }, "namespace"],
     [{ mode: "eventbridge" }, "needs aws.bus"],
     [{ ...EVENTBRIDGE, dryRun: true }, "set them on the stack"],
-    [
-      Object.fromEntries(
-        ["group-count", "per-cluster-counts", "commit-label", "namespace-annotation"].map((name) => [
-          `slices.${name}`,
-          false,
-        ]),
-      ),
-      "every slice is off",
-    ],
+    [Object.fromEntries(SLICES.map(({ name }) => [`slices.${name}`, false])), "every slice is off"],
   ])("%j is refused", async (values, cause) => {
     expect(await helmTemplate(values)).toMatchObject({ code: 1, stderr: expect.stringContaining(cause) });
   });
@@ -47,6 +45,44 @@ describe("rendering", () => {
     expect(named(await rendered({}, "--kube-version=v1.30.0-eks-1"), "ValidatingAdmissionPolicy", "")).toBeDefined();
   });
 
+  test("mode monitor needs no policy, so no Kubernetes 1.30, and gives nobody a right to write", async () => {
+    const objects = await rendered({ mode: "monitor" }, "--kube-version=1.24.0");
+    expect(new Set(objects.map(({ kind }) => kind))).toEqual(
+      new Set(["ServiceAccount", "ClusterRole", "ClusterRoleBinding", "Deployment"]),
+    );
+    expect(new Set(objects.flatMap(({ rules = [] }) => rules.flatMap(({ verbs }) => verbs)))).toEqual(
+      new Set(["get", "list", "watch"]),
+    );
+    expect(named(objects, "Deployment").spec.template.spec.containers[0].args).toContain("--dry-run");
+  });
+
+  test("the pod listens on all of its addresses, as a port-forward needs, in a form that the program takes", async () => {
+    const { args } = named(await rendered({ port: 9000 }), "Deployment").spec.template.spec.containers[0];
+    expect(args.at(-1)).toBe("--listen=:9000");
+    expect(await cli([...args, "--help"])).toMatchObject({ code: 0 });
+  });
+
+  test.each([
+    ["ServiceMonitor", "endpoints", false],
+    ["PodMonitor", "podMetricsEndpoints", true],
+  ])("a %s finds the pod's port, and names the job that the rules select", async (kind, endpoints, podMonitor) => {
+    const labels = { release: "kube-prometheus-stack" };
+    const objects = await rendered({ monitoring: { enabled: true, podMonitor, labels } });
+    const [monitor, service, rule] = [kind, "Service", "PrometheusRule"].map((one) => named(objects, one));
+    const pod = named(objects, "Deployment").spec.template;
+    const [{ port, relabelings }] = monitor.spec[endpoints];
+    expect((podMonitor ? pod : service).metadata.labels).toMatchObject(monitor.spec.selector.matchLabels);
+    expect(service?.spec).toEqual(
+      podMonitor
+        ? undefined
+        : { selector: monitor.spec.selector.matchLabels, ports: [{ name: port, port: 8080, targetPort: port }] },
+    );
+    expect(pod.metadata.labels).toMatchObject(monitor.spec.selector.matchLabels);
+    expect(pod.spec.containers[0].ports).toEqual([{ name: port, containerPort: 8080 }]);
+    for (const { expr } of rule.spec.groups[0].rules) expect(expr).toContain(`job="${relabelings[0].replacement}"`);
+    expect([monitor, rule]).toMatchObject(Array(2).fill({ metadata: { labels } }));
+  });
+
   test("a slice that is off gets no rights, and a dry run gets none to write", async () => {
     const objects = await rendered({ "slices.commit-label": false, "slices.namespace-annotation": false });
     const patchable = (all) =>
@@ -54,7 +90,7 @@ describe("rendering", () => {
         .rules.filter(({ verbs }) => verbs.includes("patch"))
         .flatMap(({ resources }) => resources);
     expect(patchable(objects)).toEqual(["clustergroups/status", "gitrepos/status", "helmops/status"]);
-    expect(JSON.stringify(objects)).not.toMatch(/"bundles"|"namespaces"|--slice=commit-label/);
+    expect(JSON.stringify(objects)).not.toMatch(/"deployments"|cluster.x-k8s.io|--slice=commit-label/);
     expect(patchable(await rendered({ dryRun: true }))).toEqual([]);
   });
 

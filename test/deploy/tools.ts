@@ -7,7 +7,6 @@ import { until } from "../../infra/sandbox/until.ts";
 import { launch, ROOT, succeed } from "../support/cli.ts";
 import { tokenFor } from "../support/control-plane.ts";
 import { scratch } from "../support/loopback.ts";
-import * as make from "../support/objects.ts";
 
 const PACKAGES = [
   "kubernetes-helm=4.2.0",
@@ -39,23 +38,19 @@ export async function rendered(values, ...args) {
   return loadAll(stdout).filter(Boolean);
 }
 
-/** Installs the chart. Returns what its pod would be started with, and a token for the functions' identity. */
-export async function installChart(sandbox, values) {
+export const named = (objects, kind, name = "") =>
+  objects.find((one) => one.kind === kind && one.metadata.name.endsWith(name));
+
+/** Installs a chart, or upgrades its release. Returns what its pod would be started with, and its identities' tokens. */
+export async function installChart(sandbox, values, { chart = CHART, flags = [] } = {}) {
   const { admin } = sandbox;
   // The pod must pass the strictest Pod Security level; a warning is all that a server without controllers can give.
   const labels = { "pod-security.kubernetes.io/warn": "restricted" };
-  await admin.create(make.changed(make.namespace(RELEASE_NAMESPACE), { metadata: { labels } }));
-  const args = [
-    "install",
-    "fleet-status",
-    CHART,
-    "-n",
-    RELEASE_NAMESPACE,
-    "--kubeconfig",
-    sandbox.kubeconfig(sandbox.tokens.admin),
-  ];
-  const { code, stderr } = await launch(HELM, [...args, ...settings(values)], { env: { HOME } }).exited;
-  if (code !== 0 || stderr !== "") throw new Error(`helm install: ${stderr}`);
+  await admin.exchange("POST", "/api/v1/namespaces", { metadata: { name: RELEASE_NAMESPACE, labels } });
+  const place = ["-n", RELEASE_NAMESPACE, "--kubeconfig", sandbox.kubeconfig(sandbox.tokens.admin)];
+  const args = ["upgrade", "--install", "fleet-status", chart, ...place, ...flags, ...settings(values)];
+  const { code, stderr } = await launch(HELM, args, { env: { HOME } }).exited;
+  if (code !== 0 || stderr !== "") throw new Error(`helm: ${stderr}`);
 
   const deployment = await admin.request(
     "GET",
@@ -64,11 +59,14 @@ export async function installChart(sandbox, values) {
   const { serviceAccountName, containers } = deployment.spec.template.spec;
   const podToken = await tokenFor(admin, RELEASE_NAMESPACE, serviceAccountName);
   const podArgs = [
-    ...containers[0].args.map((arg) => arg.replace("$(POD_IP)", "127.0.0.1")),
+    // Outside a pod, its address would be every one of this machine's.
+    ...containers[0].args.filter((arg) => !arg.startsWith("--listen")),
     "--kubeconfig",
     sandbox.kubeconfig(podToken),
   ];
-  return { podArgs, podToken, functionsToken: await tokenFor(admin, RELEASE_NAMESPACE, "fleet-status-functions") };
+  const writes = !serviceAccountName.endsWith("-monitor");
+  const functionsToken = writes ? await tokenFor(admin, RELEASE_NAMESPACE, "fleet-status-functions") : undefined;
+  return { podArgs, podToken, functionsToken };
 }
 
 /** The server loads a new policy within a second or so. */

@@ -13,31 +13,53 @@ app.kubernetes.io/version: {{ .Chart.AppVersion | quote }}
 app.kubernetes.io/managed-by: {{ .Release.Service }}
 {{- end }}
 
-{{/* The entries of slices.yaml that are turned on. */}}
-{{- define "fleet-status.slices" -}}
-{{- $on := dict }}
-{{- range $name, $slice := .Files.Get "slices.yaml" | fromYaml }}
-{{- if get $.Values.slices $name }}{{ $_ := set $on $name $slice }}{{ end }}
+{{/* With the labels by which a Prometheus selects monitors and rules. */}}
+{{- define "fleet-status.monitoringLabels" -}}
+{{ merge (include "fleet-status.labels" . | fromYaml) (.Values.monitoring.labels | default dict) | toYaml }}
 {{- end }}
-{{- if not $on }}{{ fail "every slice is off; turn on at least one under slices" }}{{ end }}
-{{- toYaml $on }}
+
+{{/* PromQL label matchers for this release's series. */}}
+{{- define "fleet-status.seriesSelector" -}}
+namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
+{{- end }}
+
+{{/* The entries of slices.yaml that are not turned off. */}}
+{{- define "fleet-status.slices" -}}
+{{- $slices := .Files.Get "slices.yaml" | fromYaml }}
+{{- $names := keys $slices | sortAlpha }}
+{{- range $name, $on := .Values.slices }}
+{{- if not (has $name $names) }}{{ fail (printf "slices.%s: no such slice; there are %s" $name (join ", " $names)) }}{{ end }}
+{{- if not $on }}{{ $_ := unset $slices $name }}{{ end }}
+{{- end }}
+{{- if not $slices }}{{ fail "every slice is off; turn on at least one under slices" }}{{ end }}
+{{- toYaml $slices }}
+{{- end }}
+
+{{- define "fleet-status.podAccount" -}}
+{{ include "fleet-status.name" . }}-{{ get (dict "monitor" "monitor" "embedded" "functions" "eventbridge" "forwarder") .Values.mode }}
+{{- end }}
+
+{{/* RBAC subjects, for a value that has `groups` and `users`. */}}
+{{- define "fleet-status.groupsAndUsers" -}}
+{{- range .groups }}
+- { kind: Group, apiGroup: rbac.authorization.k8s.io, name: {{ toJson . }} }
+{{- end }}
+{{- range .users }}
+- { kind: User, apiGroup: rbac.authorization.k8s.io, name: {{ toJson . }} }
+{{- end }}
 {{- end }}
 
 {{/* The identity that writes. The role binding and the admission policy both take it from here. */}}
 {{- define "fleet-status.writers" -}}
 - { kind: ServiceAccount, name: {{ include "fleet-status.name" . }}-functions, namespace: {{ .Release.Namespace | quote }} }
 {{- if eq .Values.mode "eventbridge" }}
-{{- range .Values.functions.groups }}
-- { kind: Group, apiGroup: rbac.authorization.k8s.io, name: {{ toJson . }} }
-{{- end }}
-{{- range .Values.functions.users }}
-- { kind: User, apiGroup: rbac.authorization.k8s.io, name: {{ toJson . }} }
-{{- end }}
+{{- include "fleet-status.groupsAndUsers" .Values.functions }}
 {{- end }}
 {{- end }}
 
 {{/* RBAC rules to read what the slices read. Takes the root context and the verbs. */}}
 {{- define "fleet-status.readRules" -}}
+- { apiGroups: [""], resources: [namespaces], verbs: [get] }
 {{- range include "fleet-status.slices" .root | fromYaml }}
 {{- range .read }}
 - {{ merge (dict "verbs" $.verbs) . | toJson }}

@@ -1,7 +1,7 @@
 {{- /* RBAC cannot narrow a patch to fields, and `patch` on BundleDeployments can deploy anything to every cluster. */}}
-{{- if not .Values.waiveAdmissionPolicy }}
+{{- if not (or (eq .Values.mode "monitor") .Values.waiveAdmissionPolicy) }}
 {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
-{{- fail "the admission policy needs Kubernetes 1.30. Without it, a leaked credential can deploy anything to every cluster; to accept that, set waiveAdmissionPolicy=true" }}
+{{- fail "the admission policy needs Kubernetes 1.30. Without it, a leaked credential can deploy anything to every cluster; to accept that, set waiveAdmissionPolicy=true. mode=monitor writes nothing, and needs no policy" }}
 {{- end }}
 
 {{- $isWriter := list }}
@@ -16,6 +16,7 @@
 
 {{- range $sliceName, $slice := include "fleet-status.slices" . | fromYaml }}
 {{- $name := printf "%s-%s" (include "fleet-status.name" $) $sliceName }}
+{{- $holds := printf "holds/%s.yaml" $sliceName | $.Files.Get | fromYaml }}
 {{- /* The server itself changes these two on every write. */}}
 {{- $mayChange := deepCopy $slice.mayChange }}
 {{- $_ := set $mayChange "" (append (get $mayChange "") "metadata" | uniq) }}
@@ -34,7 +35,7 @@ spec:
   matchConditions:
     - name: is-fleet-status
       expression: {{ join " || " $isWriter | toJson }}
-  {{- with $slice.variables }}
+  {{- with $holds.variables }}
   variables: {{- toYaml . | nindent 4 }}
   {{- end }}
   validations:
@@ -48,7 +49,7 @@ spec:
         {{ $new }}.all(key, key in {{ toJson $keys }} || (key in {{ $old }} && {{ $old }}[key] == {{ $new }}[key]))
         && {{ $old }}.all(key, key in {{ toJson $keys }} || key in {{ $new }})
     {{- end }}
-    {{- range $slice.validations }}
+    {{- range $holds.validations }}
     - {{ merge (dict "reason" "Forbidden") . | toJson }}
     {{- end }}
 ---

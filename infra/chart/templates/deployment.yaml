@@ -1,5 +1,5 @@
-{{- $embedded := eq .Values.mode "embedded" }}
-{{- if and (not $embedded) (or .Values.dryRun .Values.capiSelector .Values.fleetVersion) }}
+{{- $forwards := eq .Values.mode "eventbridge" }}
+{{- if and $forwards (or .Values.dryRun .Values.capiSelector .Values.fleetVersion) }}
 {{- fail "in mode eventbridge, dryRun, capiSelector and fleetVersion are stage parameters: set them on the stack" }}
 {{- end }}
 apiVersion: apps/v1
@@ -17,7 +17,7 @@ spec:
       labels: {{- include "fleet-status.labels" . | nindent 8 }}
       annotations: {{- merge (deepCopy .Values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.port)) | toYaml | nindent 8 }}
     spec:
-      serviceAccountName: {{ include "fleet-status.name" . }}-{{ ternary "functions" "forwarder" $embedded }}
+      serviceAccountName: {{ include "fleet-status.podAccount" . }}
       terminationGracePeriodSeconds: 30
       imagePullSecrets: {{ toJson .Values.image.pullSecrets }}
       nodeSelector: {{ toJson .Values.nodeSelector }}
@@ -33,10 +33,10 @@ spec:
           image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag) | quote }}
           imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
-            {{- if $embedded }}
+            {{- if not $forwards }}
             - run
             - {{ printf "--sweep-interval=%v" .Values.sweepInterval | quote }}
-            {{- if .Values.dryRun }}
+            {{- if or .Values.dryRun (eq .Values.mode "monitor") }}
             - --dry-run
             {{- end }}
             {{- with .Values.capiSelector }}
@@ -55,18 +55,14 @@ spec:
             {{- with .Values.namespace }}
             - --namespace={{ . }}
             {{- end }}
-            - --listen=[$(POD_IP)]:{{ .Values.port }}
-          env:
-            - name: POD_IP
-              valueFrom: { fieldRef: { fieldPath: status.podIP } }
-            {{- if not $embedded }}
-            - name: AWS_REGION
-              value: {{ required "mode eventbridge needs aws.region" .Values.aws.region | quote }}
-            {{- end }}
-            {{- range .Values.extraEnv }}
-            - {{ toJson . }}
-            {{- end }}
-          {{- if and (not $embedded) .Values.aws.credentialsSecret }}
+            # The pod's own addresses, and its loopback, which `kubectl port-forward` dials.
+            - --listen=:{{ .Values.port }}
+          {{- $env := .Values.extraEnv }}
+          {{- if $forwards }}
+          {{- $env = prepend $env (dict "name" "AWS_REGION" "value" (required "mode eventbridge needs aws.region" .Values.aws.region)) }}
+          {{- end }}
+          env: {{ toJson $env }}
+          {{- if and $forwards .Values.aws.credentialsSecret }}
           envFrom:
             - secretRef: { name: {{ quote .Values.aws.credentialsSecret }} }
           {{- end }}

@@ -1,3 +1,4 @@
+{{- if ne .Values.mode "monitor" }}
 {{- $name := printf "%s-functions" (include "fleet-status.name" .) }}
 {{- $embedded := eq .Values.mode "embedded" }}
 apiVersion: v1
@@ -27,3 +28,4 @@ metadata:
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
 roleRef: { apiGroup: rbac.authorization.k8s.io, kind: ClusterRole, name: {{ $name }} }
 subjects: {{- include "fleet-status.writers" . | nindent 2 }}
+{{- end }}

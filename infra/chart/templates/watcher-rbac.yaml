@@ -1,12 +1,13 @@
-{{- if eq .Values.mode "eventbridge" }}
-{{- $name := printf "%s-forwarder" (include "fleet-status.name" .) }}
+{{- /* The identity of a pod that only reads: the monitor or the forwarder. */}}
+{{- if ne .Values.mode "embedded" }}
+{{- $name := include "fleet-status.podAccount" . }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
-  {{- with .Values.aws.roleArn }}
+  {{- with and (eq .Values.mode "eventbridge") .Values.aws.roleArn }}
   annotations:
     eks.amazonaws.com/role-arn: {{ quote . }}
   {{- end }}
@@ -17,7 +18,7 @@ metadata:
   name: {{ $name }}
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
 rules:
-  {{- include "fleet-status.readRules" (dict "root" . "verbs" (list "list" "watch")) | trim | nindent 2 }}
+  {{- include "fleet-status.readRules" (dict "root" . "verbs" (list "get" "list" "watch")) | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
