@@ -1,6 +1,7 @@
 import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from "@aws-sdk/client-eventbridge";
 import type { ChangeEvent } from "../../events/change-event.ts";
 import { codeOf, messageOf, Problem } from "../../functions/lib/errors.ts";
+import { throughProxy } from "../../functions/lib/proxy/aws.ts";
 import type { Log } from "../../functions/lib/reconcile/result-log.ts";
 import { pause } from "../timing.ts";
 import type { Publisher } from "./publisher.ts";
@@ -41,7 +42,7 @@ export class EventBridgePublisher implements Publisher {
   #createdAt: number | undefined;
 
   // One attempt: the outbox retries, and unlike the SDK it can merge and reorder while it waits.
-  constructor(bus: string, client = new EventBridgeClient({ maxAttempts: 1 })) {
+  constructor(bus: string, client = new EventBridgeClient({ ...throughProxy(), maxAttempts: 1 })) {
     this.#bus = bus;
     this.#client = client;
   }

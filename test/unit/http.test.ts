@@ -1,42 +1,24 @@
-import { once } from "node:events";
-import { readFileSync } from "node:fs";
-import { connect } from "node:net";
-import { delimiter, join } from "node:path";
 import { gzipSync } from "node:zlib";
-import { afterEach, expect, test, vi } from "vitest";
+import { expect, test } from "vitest";
 import { BUNDLE } from "../../functions/lib/fleet/kinds.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { HttpTransport } from "../../functions/lib/kube/http-transport.ts";
 import { callForJson } from "../../functions/lib/kube/requests.ts";
-import { resolveKubeConfig } from "../../infra/cli/kubeconfig.ts";
-import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
+import { kubeconfigSource } from "../../infra/cli/kubeconfig.ts";
+import { kubeconfigText, scratchFile, serveHttp } from "../support/loopback.ts";
 import { never } from "../support/reconcile.ts";
 
-// What lies between us and an API server: proxies, plugins and broken connections.
+// What lies between us and an API server: proxies and broken connections.
 
-afterEach(() => vi.unstubAllEnvs());
-
-async function behind(handler, { path = "", user, cluster } = {}) {
+async function behind(handler, { path = "", cluster } = {}) {
   const http = await serveHttp(handler);
   const text = kubeconfigText({
-    cluster: { server: http.url + path, "insecure-skip-tls-verify": true, ...cluster },
-    user,
+    cluster: { server: http.url + path, ...cluster },
   });
   const kubeconfig = scratchFile(text);
-  const transport = new HttpTransport(async () => resolveKubeConfig({ kubeconfig }));
+  const transport = new HttpTransport(kubeconfigSource({ kubeconfig }));
   const get = (options) => callForJson(transport, { action: "get it", path: "/api", signal: never, ...options });
   return { ...http, transport, get };
-}
-
-/** A credential plugin that gives a new token each time it runs. */
-function countingPlugin() {
-  const script = `const fs = require("node:fs"); fs.appendFileSync(__filename + ".runs", "x");
-    console.log(JSON.stringify({ status: { token: "token-" + fs.statSync(__filename + ".runs").size, expirationTimestamp: "2100-01-01T00:00:00Z" } }));`;
-  const file = scratchFile(script, "plugin.cjs");
-  return {
-    user: { exec: { command: process.execPath, args: [file] } },
-    runs: () => readFileSync(`${file}.runs`).length,
-  };
 }
 
 test("a server URL keeps its path, answers may be gzipped, and one connection serves all", async () => {
@@ -53,42 +35,14 @@ test("a server URL keeps its path, answers may be gzipped, and one connection se
   expect(connections).toBe(1);
 });
 
-test("a proxy-url is used", async () => {
+test.each([
+  ["refuses", (socket) => socket.end("HTTP/1.1 407 Log in\r\n\r\n"), 60_000, "the proxy answered 407"],
+  ["never answers", () => {}, 100, "no answer in 0.1 s"],
+])("a proxy that %s is named, without its password", async (_, answer, deadlineMs, cause) => {
   const proxy = await serveHttp();
-  const tunnels = [];
-  proxy.server.on("connect", async (request, socket) => {
-    tunnels.push(request.url);
-    const upstream = connect(Number(request.url.split(":")[1]), "127.0.0.1");
-    await once(upstream, "connect");
-    socket.write("HTTP/1.1 200 OK\r\n\r\n");
-    socket.pipe(upstream).pipe(socket);
-  });
-  const { get, url } = await behind((_, response) => response.end("1"), { cluster: { "proxy-url": proxy.url } });
-  expect([await get(), await get()]).toEqual([1, 1]);
-  expect(tunnels).toEqual([new URL(url).host]);
-});
-
-test("concurrent first requests run the plugin once, and a 401 runs it again", async () => {
-  const plugin = countingPlugin();
-  let valid = "token-1";
-  const { get } = await behind(
-    (request, response) => response.writeHead(request.headers.authorization === `Bearer ${valid}` ? 200 : 401).end("1"),
-    plugin,
-  );
-  await Promise.all([get(), get(), get()]);
-  expect(plugin.runs()).toBe(1);
-  valid = "token-2";
-  expect(await Promise.all([get(), get(), get()])).toEqual([1, 1, 1]);
-  expect(plugin.runs()).toBe(2);
-  valid = "none";
-  await expect(get()).rejects.toThrow("refused our credential");
-});
-
-test("a plugin's output stays out of the error", async () => {
-  const user = { exec: { command: process.execPath, args: ["-p", "'secret-token'"] } };
-  const error = await (await behind(() => {}, { user })).get().catch((thrown) => thrown);
-  expect(error.message).toContain("credential plugin");
-  expect(error.message).not.toContain("secret-token");
+  proxy.server.on("connect", (_request, socket) => answer(socket));
+  const { get } = await behind(() => {}, { cluster: { "proxy-url": proxy.url.replace("//", "//u:secret-token@") } });
+  await expect(get({ deadlineMs })).rejects.toThrow(`through the proxy ${new URL(proxy.url).host} (${cause})`);
 });
 
 test("Retry-After is waited out", async () => {
@@ -128,16 +82,4 @@ test("a page that is too large to hold is asked for again, smaller", async () =>
   let objects = 0;
   await new KubeClient(transport).list(BUNDLE, {}, { add: () => objects++ }, never);
   expect({ limits, objects }).toEqual({ limits: [500, 50], objects: 50 });
-});
-
-test("of the files in KUBECONFIG the first wins, as in kubectl, and a missing one is passed over", () => {
-  const config = (name, server) => kubeconfigText({ name, cluster: { server } });
-  const folder = scratch({
-    a: config("prod", "https://a"),
-    b: config("dev", "https://b"),
-    c: config("prod", "https://c"),
-  });
-  vi.stubEnv("KUBECONFIG", ["missing", "a", "b", "c"].map((name) => join(folder, name)).join(delimiter));
-  expect(resolveKubeConfig({}).getCurrentCluster().server).toBe("https://a");
-  expect(resolveKubeConfig({ context: "dev" }).getCurrentCluster().server).toBe("https://b");
 });

@@ -90,7 +90,7 @@ test("an EKS token is a presigned GetCallerIdentity URL whose signature covers t
 describe("a kubeconfig in a secret", () => {
   const cluster = { server: "https://127.0.0.1:1" };
   test("with an inline token is taken", () => {
-    expect(vettedKubeConfig("s", kubeconfigText({ cluster })).getCurrentUser().token).toBe("secret-token");
+    expect(vettedKubeConfig("s", kubeconfigText({ cluster })).user.token).toBe("secret-token");
   });
 
   test.each([
@@ -99,6 +99,10 @@ describe("a kubeconfig in a secret", () => {
     [{ cluster: { ...cluster, "insecure-skip-tls-verify": true } }, "would turn off TLS checks"],
     [{ cluster: { server: "http://127.0.0.1:1" } }, "would turn off TLS checks"],
     [{ cluster, user: { "token-file": scratchFile("from a file") } }, "refers to files"],
+    [{ cluster, user: { token: "t", tokenFile: "/proc/self/environ" } }, "refers to files"],
+    [{ cluster: { ...cluster, "certificate-authority": "/ca" } }, "refers to files"],
+    [{ cluster, user: { "client-certificate": "/cert" } }, "refers to files"],
+    [{ cluster: { ...cluster, "insecure-skip-tls-verify": "yes" } }, "would turn off TLS checks"],
     [{ cluster, user: { "client-key": "/key" } }, "refers to files"],
   ])("%j is refused", (config, cause) => {
     expect(() => vettedKubeConfig("s", kubeconfigText(config))).toThrow(cause);

@@ -28,8 +28,9 @@ test.each([
   [["check"], "no kubeconfig found; pass --kubeconfig or set KUBECONFIG"],
   [["check", "--kubeconfig", "missing"], "cannot read the kubeconfig missing (ENOENT)"],
   [["check", ...using("users:\n- token: secret-token\n a: [")], "invalid YAML near line 3"],
-  [["check", ...using("")], "not a kubeconfig"],
-  [["check", ...using("clusters: [{name: a, cluster: {}}]")], "clusters[0].cluster.server is missing"],
+  [["check", ...using("")], "has no current context; it defines none"],
+  [["check", ...using("secret-token")], "expected object"],
+  [["check", ...using(kubeconfigText({ cluster: {} }))], 'context "test" has no https:// server'],
   [["check", "--kubeconfig", nowhere, "--context", "prod"], 'has no context "prod"; pass --context with one of: test'],
   [
     [

@@ -1,100 +1,109 @@
 import type http from "node:http";
-import type https from "node:https";
-import type { KubeConfig } from "@kubernetes/client-node";
-import { codeOf, Problem } from "../errors.ts";
-
-/** Gives a new KubeConfig each time, since an old one caches its plugin's token. */
-export type KubeConfigSource = () => Promise<KubeConfig>;
+import { isDeepStrictEqual } from "node:util";
+import { Problem } from "../errors.ts";
+import { parseProxy, proxyFor } from "../proxy/environment.ts";
+import { isSameCluster, withFilesRead } from "./context.ts";
+import type { KubeContext, KubeconfigSource, Plugin } from "./kubeconfig.ts";
+import { type PluginCredential, runPlugin } from "./plugin.ts";
+import { type RequestOptions, requestOptions } from "./request-options.ts";
 
 export interface Credential {
   readonly server: URL;
-  readonly options: https.RequestOptions & { agent: http.Agent };
+  readonly proxy: URL | undefined;
+  readonly options: RequestOptions;
 }
 
-/** As often as client-go rereads a rotating token file. */
-const REAPPLY_AFTER_MS = 60_000;
-const RELOAD_AFTER_MS = 10 * 60_000;
-const IDLE_SOCKET_MS = 30_000;
-
-/** Turns a kubeconfig into request options: once for all concurrent requests, over one keep-alive agent. */
+/** Keeps the credential for one cluster fresh: once for all concurrent requests, over one keep-alive agent. */
 export class Credentials {
-  readonly #source: KubeConfigSource;
-  #config?: { value: KubeConfig; loadedAt: number };
-  #current?: { value: Promise<Credential>; madeAt: number };
-  #pool?: { agent: http.Agent; identity: string };
-  #renewing = false;
+  readonly #source: KubeconfigSource;
+  #context: KubeContext | undefined;
+  #issued: { plugin: Plugin; credential: PluginCredential } | undefined;
+  #pool: { agent: http.Agent; identity: string } | undefined;
+  #current: Promise<Credential> | undefined;
+  /** Infinite while a credential is being made. */
+  #goodUntil = 0;
 
-  constructor(source: KubeConfigSource) {
+  constructor(source: KubeconfigSource) {
     this.#source = source;
   }
 
   get(): Promise<Credential> {
-    if (!this.#current || Date.now() - this.#current.madeAt > REAPPLY_AFTER_MS) {
-      const value = this.#make();
-      this.#current = { value, madeAt: Date.now() };
-      value.catch(() => this.#forget());
+    if (!this.#current || Date.now() > this.#goodUntil) {
+      this.#goodUntil = Infinity;
+      this.#current = this.#make(!this.#current).then(
+        (credential) => {
+          const expiry = this.#issued?.credential.expirationTimestamp ?? Infinity;
+          this.#goodUntil = Math.min(Date.now() + this.#source.keepMs, expiry);
+          return credential;
+        },
+        (error: unknown) => {
+          this.#goodUntil = 0;
+          throw error;
+        },
+      );
     }
-    return this.#current.value;
+    return this.#current;
   }
 
   drop(): void {
     // Many requests can fail on one credential; its replacement is made once.
-    if (this.#renewing && this.#current) return;
-    this.#renewing = true;
-    this.#forget();
-  }
-
-  #forget(): void {
-    this.#config = undefined;
+    if (this.#goodUntil === Infinity) return;
     this.#current = undefined;
+    this.#issued = undefined;
   }
 
-  async #make(): Promise<Credential> {
-    if (!this.#config || Date.now() - this.#config.loadedAt > RELOAD_AFTER_MS) {
-      this.#config = { value: await this.#source(), loadedAt: Date.now() };
-    }
-    const config = this.#config.value;
-    const server = serverOf(config);
-    const options: https.RequestOptions = { headers: {}, timeout: IDLE_SOCKET_MS };
-    await config.applyToHTTPSOptions(options).catch((error: unknown) => {
-      throw credentialProblem(config, error);
+  async #make(refused: boolean): Promise<Credential> {
+    this.#context = await this.#reread().catch((error: unknown) => {
+      // The last reading serves for as long as the server takes its credential, or its plugin can make another.
+      if (this.#context && (!refused || pluginOf(this.#context))) return this.#context;
+      throw error;
     });
-    this.#renewing = false;
-    return {
-      server,
-      options: { headers: options.headers, auth: options.auth, agent: this.#agentFor(server, options) },
-    };
+    const context = await this.#withPluginRun(this.#context);
+    const server = new URL(context.cluster.server);
+    const proxyUrl = context.cluster["proxy-url"];
+    const proxy = proxyUrl ? parseProxy("the kubeconfig's proxy-url", proxyUrl) : proxyFor(server);
+    const options = await requestOptions(context, proxy);
+    return { server, proxy, options: { ...options, agent: this.#pooled(context, options.agent) } };
   }
 
-  /** KubeConfig makes a new agent for each call. Keep the first, for as long as its TLS identity holds. */
-  #agentFor(server: URL, options: https.RequestOptions): http.Agent {
-    const identity = [server.origin, options.ca, options.cert, options.key].join("\n");
-    if (this.#pool?.identity !== identity) {
-      this.#pool = { agent: Object.assign(options.agent as http.Agent, { keepAlive: true }), identity };
-    }
+  /** A reading that is of another cluster is refused whole, since its credential is that cluster's too. */
+  async #reread(): Promise<KubeContext> {
+    const context = await withFilesRead(await this.#source.read());
+    if (!this.#context || isSameCluster(this.#context.cluster, context.cluster)) return context;
+    throw new Problem(
+      `cannot renew the credential for ${new URL(this.#context.cluster.server).origin}: ` +
+        "the kubeconfig now describes another cluster; restore it, or restart to use the other",
+    );
+  }
+
+  /** A plugin can prompt, so it runs again only when its credential has expired or was refused. */
+  async #withPluginRun(context: KubeContext): Promise<KubeContext> {
+    const plugin = pluginOf(context);
+    const expired = Date.now() > (this.#issued?.credential.expirationTimestamp ?? Infinity);
+    if (expired || !isDeepStrictEqual(plugin, this.#issued?.plugin)) this.#issued = undefined;
+    if (!plugin) return context;
+
+    this.#issued ??= { plugin, credential: await runPlugin(plugin, context.cluster) };
+    const { token, clientCertificateData, clientKeyData } = this.#issued.credential;
+    const user = {
+      ...context.user,
+      token,
+      "client-certificate-data": Buffer.from(clientCertificateData).toString("base64"),
+      "client-key-data": Buffer.from(clientKeyData).toString("base64"),
+    };
+    return { ...context, user };
+  }
+
+  /** Keeps the first agent, and so its connections, for as long as its TLS identity holds. */
+  #pooled({ cluster, user }: KubeContext, agent: http.Agent): http.Agent {
+    const identity = [cluster["certificate-authority-data"], user["client-certificate-data"]].join("\n");
+    if (this.#pool?.identity !== identity) this.#pool = { agent, identity };
     return this.#pool.agent;
   }
 }
 
-function serverOf(config: KubeConfig): URL {
-  const cluster = config.getCurrentCluster();
-  const server = URL.canParse(cluster?.server ?? "") ? new URL(cluster?.server ?? "") : undefined;
-  if (server?.protocol === "https:" || (server?.protocol === "http:" && cluster?.skipTLSVerify)) return server;
-  throw new Problem(
-    `the kubeconfig's context "${config.getCurrentContext()}" has no https:// server; ` +
-      "fix its cluster entry (an http:// server needs insecure-skip-tls-verify: true)",
-  );
-}
-
-/** The library's own messages can quote a plugin's output, and so a token. */
-function credentialProblem(config: KubeConfig, error: unknown): Problem {
-  const plugin: unknown = config.getCurrentUser()?.exec?.command;
-  const { path } = error as { path?: string };
-  const cause = [codeOf(error), path].filter(Boolean).join(" ");
-  const subject = plugin
-    ? `the kubeconfig's credential plugin "${plugin}" failed`
-    : "cannot load the kubeconfig's credentials";
-  return new Problem(
-    `${subject}${cause && ` (${cause})`}; check that "kubectl get namespaces" works with this kubeconfig`,
-  );
+/** As in kubectl, any other credential wins over a plugin, and none is used without TLS. */
+function pluginOf({ cluster, user }: KubeContext): Plugin | undefined {
+  const hasOther = user.token || user.username || user["client-certificate-data"];
+  return hasOther || new URL(cluster.server).protocol !== "https:" ? undefined : (user.exec ?? undefined);
 }

@@ -3,8 +3,9 @@ import http from "node:http";
 import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { codeOf } from "../errors.ts";
-import { type Credential, Credentials, type KubeConfigSource } from "./credentials.ts";
+import { codeOf, messageOf } from "../errors.ts";
+import { type Credential, Credentials } from "./credentials.ts";
+import type { KubeconfigSource } from "./kubeconfig.ts";
 import { type ApiRequest, type ApiResponse, type Transport, Unreachable } from "./transport.ts";
 
 export const USER_AGENT = "fleet-status";
@@ -12,7 +13,7 @@ export const USER_AGENT = "fleet-status";
 export class HttpTransport implements Transport {
   readonly #credentials: Credentials;
 
-  constructor(source: KubeConfigSource) {
+  constructor(source: KubeconfigSource) {
     this.#credentials = new Credentials(source);
   }
 
@@ -21,12 +22,14 @@ export class HttpTransport implements Transport {
   }
 
   async send(request: ApiRequest): Promise<ApiResponse> {
-    const credential = await this.#credentials.get();
+    const credential = await unlessAborted(this.#credentials.get(), request.signal);
     for (;;) {
       request.signal.throwIfAborted();
       const exchange = open(credential, request);
       try {
-        const [response] = (await once(exchange.outgoing, "response")) as [http.IncomingMessage];
+        const [response] = (await once(exchange.outgoing, "response", { signal: request.signal })) as [
+          http.IncomingMessage,
+        ];
         return {
           status: response.statusCode ?? 0,
           retryAfterSeconds: Number(response.headers["retry-after"]) || undefined,
@@ -41,12 +44,22 @@ export class HttpTransport implements Transport {
   }
 }
 
+/** A plugin may wait minutes for a login, and other requests may still want its answer. */
+function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
+  return new Promise((resolve, reject) => {
+    const abort = (): void => reject(signal.reason);
+    if (signal.aborted) abort();
+    signal.addEventListener("abort", abort);
+    promise.then(resolve, reject).finally(() => signal.removeEventListener("abort", abort));
+  });
+}
+
 interface Exchange {
   readonly outgoing: http.ClientRequest;
   explain(error: unknown): unknown;
 }
 
-function open({ server, options }: Credential, request: ApiRequest): Exchange {
+function open({ server, proxy, options }: Credential, request: ApiRequest): Exchange {
   const outgoing = (server.protocol === "https:" ? https : http).request(server, {
     ...options,
     method: request.method,
@@ -56,7 +69,6 @@ function open({ server, options }: Credential, request: ApiRequest): Exchange {
     headers: {
       ...options.headers,
       accept: "application/json",
-      "accept-encoding": "gzip",
       "user-agent": USER_AGENT,
       ...(request.body !== undefined && { "content-type": "application/merge-patch+json" }),
     },
@@ -65,6 +77,8 @@ function open({ server, options }: Credential, request: ApiRequest): Exchange {
   const deadline = setTimeout(() => {
     timedOut = true;
     outgoing.destroy(new Error("deadline"));
+    // A request that still waits for a proxy's tunnel has no socket to report that.
+    if (!outgoing.socket) outgoing.emit("error", new Error("deadline"));
   }, request.deadlineMs);
   outgoing.once("close", () => clearTimeout(deadline));
   // After the response has begun, the same error reaches the reader of its body.
@@ -73,13 +87,19 @@ function open({ server, options }: Credential, request: ApiRequest): Exchange {
 
   const explain = (error: unknown): unknown => {
     if (request.signal.aborted) return request.signal.reason;
-    const cause = timedOut ? `no answer in ${request.deadlineMs / 1000} s` : (codeOf(error) ?? "connection failed");
+    const cause = timedOut ? `no answer in ${request.deadlineMs / 1000} s` : causeOf(error);
     const remedy = /CERT|SIGNATURE|TLS|SSL/.test(cause)
       ? "check the kubeconfig's certificate authority and server name"
-      : "check the kubeconfig's server address and the network path to it";
-    return new Unreachable(`cannot reach the API server at ${server.origin} (${cause}); ${remedy}`);
+      : `check the kubeconfig's server address and ${proxy ? "the proxy, or NO_PROXY" : "the network path to it"}`;
+    const route = proxy ? ` through the proxy ${proxy.host}` : "";
+    return new Unreachable(`cannot reach the API server at ${server.origin}${route} (${cause}); ${remedy}`);
   };
   return { outgoing, explain };
+}
+
+function causeOf(error: unknown): string {
+  const refusal = /^Bad response: (\d+)$/.exec(messageOf(error));
+  return refusal ? `the proxy answered ${refusal[1]}` : (codeOf(error) ?? "connection failed");
 }
 
 async function* bodyOf(response: http.IncomingMessage, explain: Exchange["explain"]): AsyncIterable<string> {

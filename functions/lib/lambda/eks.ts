@@ -3,9 +3,10 @@ import { Hash } from "@smithy/hash-node";
 import { SignatureV4 } from "@smithy/signature-v4";
 import * as z from "zod";
 import { parseOrRefuse } from "../errors.ts";
-import type { KubeConfigSource } from "../kube/credentials.ts";
-import { KubeConfig } from "../kube/kubeconfig.ts";
+import { clusterSchema, type KubeconfigSource, userSchema } from "../kube/kubeconfig.ts";
 import type { EksCluster } from "./environment.ts";
+
+const KEEP_TOKEN_MS = 10 * 60_000;
 
 /** Lambda puts the role's credentials here. */
 const roleSchema = z.object({
@@ -44,13 +45,10 @@ export async function eksToken(clusterName: string, variables: NodeJS.ProcessEnv
   return `k8s-aws-v1.${Buffer.from(url).toString("base64url")}`;
 }
 
-export function eksKubeConfig({ name, endpoint, caData }: EksCluster): KubeConfigSource {
-  return async () => {
-    const config = new KubeConfig();
-    config.loadFromClusterAndUser(
-      { name, server: endpoint, caData, skipTLSVerify: false },
-      { name: "function", token: await eksToken(name, process.env) },
-    );
-    return config;
+export function eksKubeConfig({ name, endpoint, caData }: EksCluster): KubeconfigSource {
+  const cluster = clusterSchema.parse({ server: endpoint, "certificate-authority-data": caData });
+  return {
+    keepMs: KEEP_TOKEN_MS,
+    read: async () => ({ cluster, user: userSchema.parse({ token: await eksToken(name, process.env) }) }),
   };
 }

@@ -1,39 +1,48 @@
 import { GetSecretValueCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { codeOf, Problem } from "../errors.ts";
-import type { KubeConfigSource } from "../kube/credentials.ts";
-import { type KubeConfig, loadKubeConfig } from "../kube/kubeconfig.ts";
+import {
+  contextIn,
+  type KubeContext,
+  type Kubeconfig,
+  type KubeconfigSource,
+  parseKubeconfig,
+} from "../kube/kubeconfig.ts";
+import { throughProxy } from "../proxy/aws.ts";
 
 const REQUEST_DEADLINE_MS = 10_000;
+const KEEP_MS = 10 * 60_000;
 
 /** Whoever can write the secret must not thereby run code in the function, read its files or intercept its calls. */
-function dangerIn(config: KubeConfig, source: string): string | undefined {
-  const { users, clusters } = config;
-  if (users.some((user) => user.exec || user.authProvider)) return "would run a program (exec or auth-provider)";
-  if (clusters.some((cluster) => cluster.skipTLSVerify || !cluster.server.startsWith("https://"))) {
+function dangerIn({ users, clusters }: Kubeconfig): string | undefined {
+  if (users.some(({ user }) => user.exec || user["auth-provider"]))
+    return "would run a program (exec or auth-provider)";
+  if (clusters.some(({ cluster }) => cluster["insecure-skip-tls-verify"] || !cluster.server.startsWith("https://"))) {
     return "would turn off TLS checks";
   }
-  // A token that is not in the text came from a file.
   const readsFiles =
-    users.some((user) => user.certFile || user.keyFile || (user.token && !source.includes(user.token))) ||
-    clusters.some((cluster) => cluster.caFile);
+    users.some(
+      ({ user }) => user["client-certificate"] || user["client-key"] || user.tokenFile || user["token-file"],
+    ) || clusters.some(({ cluster }) => cluster["certificate-authority"]);
   return readsFiles ? "refers to files" : undefined;
 }
 
-export function vettedKubeConfig(secretId: string, source: string): KubeConfig {
-  const config = loadKubeConfig(`in the secret "${secretId}"`, (empty) => empty.loadFromString(source));
-  const danger = dangerIn(config, source);
+export function vettedKubeConfig(secretId: string, source: string): KubeContext {
+  const config = parseKubeconfig(`in the secret "${secretId}"`, source);
+  const danger = dangerIn(config);
   if (danger) {
     throw new Problem(
       `the kubeconfig in the secret "${secretId}" ${danger}; store one with certificate-authority-data and an inline token or certificate`,
     );
   }
-  return config;
+  if (!config.contexts.some(({ name }) => name === config["current-context"])) {
+    throw new Problem(`the kubeconfig in the secret "${secretId}" has no current context; store one that has`);
+  }
+  return contextIn(config, config["current-context"]);
 }
 
-/** The caller keeps what this returns, and asks again after a 401. */
-export function secretKubeConfig(secretId: string): KubeConfigSource {
-  const client = new SecretsManagerClient();
-  return async () => {
+export function secretKubeConfig(secretId: string): KubeconfigSource {
+  const client = new SecretsManagerClient(throughProxy());
+  const read = async (): Promise<KubeContext> => {
     const { SecretString, SecretBinary } = await client
       .send(new GetSecretValueCommand({ SecretId: secretId }), {
         abortSignal: AbortSignal.timeout(REQUEST_DEADLINE_MS),
@@ -45,4 +54,5 @@ export function secretKubeConfig(secretId: string): KubeConfigSource {
       });
     return vettedKubeConfig(secretId, SecretString ?? new TextDecoder().decode(SecretBinary));
   };
+  return { read, keepMs: KEEP_MS };
 }
