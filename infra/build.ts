@@ -8,6 +8,7 @@ const common: BuildOptions = {
   format: "esm",
   // ES modules first, so that unused parts of the SDKs are shaken out.
   mainFields: ["module", "main"],
+  alias: { "node-fetch": "./infra/node-fetch.ts" },
   // Bundled CommonJS dependencies call require, which an ES module lacks.
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
