@@ -9,6 +9,7 @@ import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type SliceFlags } from "../flags.ts";
 import { jsonLog } from "../output/log.ts";
+import { flushStderr } from "../output/terminal.ts";
 
 export interface DaemonFlags extends SliceFlags {
   readonly listen?: Address;
@@ -44,5 +45,6 @@ export async function runUntilStopped(
   await stopped;
   await running?.stop();
   telemetry.log("info", "stopped", {});
+  await flushStderr();
   process.exit(EXIT.ok);
 }

@@ -1,3 +1,4 @@
+import { setTimeout as sleep } from "node:timers/promises";
 import picocolors from "picocolors";
 import wrapAnsi from "wrap-ansi";
 import { codeOf } from "../../../functions/lib/errors.ts";
@@ -44,6 +45,21 @@ export function numberText(count: number): string {
 
 export function counted(count: number, noun: string): string {
   return `${numberText(count)} ${noun}${count === 1 ? "" : "s"}`;
+}
+
+const FLUSH_MS = 2000;
+
+/** Queues the text when the reader has stopped, as a full pipe or a terminal after Ctrl-S has. */
+export function writeStderr(text: string): void {
+  // Node has no public way to say this. Each time, because any process that shares the stream can undo it.
+  (process.stderr as { _handle?: { setBlocking(blocking: boolean): void } })._handle?.setBlocking(false);
+  process.stderr.write(text);
+}
+
+/** Before an exit: waits until stderr has taken what is queued, but not for a reader that has stopped. */
+export async function flushStderr(): Promise<void> {
+  const deadline = Date.now() + FLUSH_MS;
+  while (process.stderr.writableLength > 0 && Date.now() < deadline) await sleep(10);
 }
 
 /** `check | head` ends quietly, with the exit code that the command has set. */
