@@ -89,7 +89,12 @@ describe("rendering", () => {
       named(all, "ClusterRole", "functions")
         .rules.filter(({ verbs }) => verbs.includes("patch"))
         .flatMap(({ resources }) => resources);
-    expect(patchable(objects)).toEqual(["clustergroups/status", "gitrepos/status", "helmops/status"]);
+    expect(patchable(objects)).toEqual([
+      "clusters/status",
+      "clustergroups/status",
+      "gitrepos/status",
+      "helmops/status",
+    ]);
     expect(JSON.stringify(objects)).not.toMatch(/"deployments"|cluster.x-k8s.io|--slice=commit-label/);
     expect(patchable(await rendered({ dryRun: true }))).toEqual([]);
   });
@@ -133,6 +138,7 @@ describe("installed in mode embedded", () => {
   const repo = { ...make.gitRepo(workspace, "guarded"), status: { commit: "a", display: { state: "Modified" } } };
   const helmOp = make.fleetObject("HelmOp", workspace, "guarded");
   const group = make.fleetObject("ClusterGroup", workspace, "guarded");
+  const cluster = make.fleetObject("Cluster", workspace, "guarded");
   const plain = make.namespace("plain", { other: "x" });
   const optedOut = make.namespace("opted-out", { [WORKSPACE_ANNOTATION]: "false" });
   const byHand = make.namespace("by-hand", { [WORKSPACE_ANNOTATION]: "true" });
@@ -144,7 +150,7 @@ describe("installed in mode embedded", () => {
   let functions;
   beforeAll(async () => {
     sandbox = await startSandbox();
-    await sandbox.admin.create(...stage(workspace), deployment, repo, helmOp, group, plain, optedOut, byHand);
+    await sandbox.admin.create(...stage(workspace), deployment, repo, helmOp, group, cluster, plain, optedOut, byHand);
     chart = await installChart(sandbox, {});
     functions = httpsExchange(sandbox.server, sandbox.ca, chart.functionsToken);
     await untilPolicyHolds(functions);
@@ -180,6 +186,8 @@ describe("installed in mode embedded", () => {
       { status: { summary: { nonReadyResources: [{ name: "x" }] } } },
     ],
     ["HelmOp.status.version", helmOp, "/status", { status: { version: "6.6.6" } }],
+    ["Cluster.status.namespace", cluster, "/status", { status: { namespace: "kube-system" } }],
+    ["a Cluster's check-in", cluster, "/status", { status: { agent: { lastSeen: "2030-01-01T00:00:00Z" } } }],
     ["a ClusterGroup's conditions", group, "/status", { status: { conditions: [{ type: "Ready", status: "True" }] } }],
     [
       "a namespace's labels",
@@ -208,7 +216,8 @@ describe("installed in mode embedded", () => {
     ["DELETE", objectPath(deployment)],
     ["PATCH", objectPath(repo), {}],
     ["PATCH", `${objectPath(deployment)}/status`, {}],
-    ["GET", "/apis/apps/v1/deployments"],
+    ["GET", "/api/v1/configmaps"],
+    ["PATCH", objectPath(cluster), {}],
   ])("RBAC denies %s %s", async (method, path, body) => {
     expect(await functions(method, path, body)).toMatchObject({
       status: 403,

@@ -7,6 +7,7 @@ import { until } from "../../infra/sandbox/until.ts";
 import { launch, ROOT, succeed } from "../support/cli.ts";
 import { tokenFor } from "../support/control-plane.ts";
 import { scratch } from "../support/loopback.ts";
+import * as make from "../support/objects.ts";
 
 const PACKAGES = [
   "kubernetes-helm=4.2.0",
@@ -66,7 +67,7 @@ export async function installChart(sandbox, values, { chart = CHART, flags = [] 
   ];
   const writes = !serviceAccountName.endsWith("-monitor");
   const functionsToken = writes ? await tokenFor(admin, RELEASE_NAMESPACE, "fleet-status-functions") : undefined;
-  return { podArgs, podToken, functionsToken };
+  return { podArgs, podToken, functionsToken, image: containers[0].image };
 }
 
 /** The server loads a new policy within a second or so. */
@@ -75,6 +76,21 @@ export function untilPolicyHolds(functions) {
   return until("the policy", async () =>
     JSON.stringify(await functions("PATCH", path, { metadata: { labels: { a: "b" } } })).includes("denied request"),
   );
+}
+
+/** A Cluster whose status says that its one deployment is not ready, though it is. */
+export function staleCluster(workspace, name) {
+  const namespace = make.clusterNamespace(workspace, name);
+  const status = { namespace, display: { readyBundles: "0/1" }, summary: { desiredReady: 1, modified: 1 } };
+  const cluster = make.fleetObject("Cluster", workspace, name, { status });
+  return {
+    objects: [
+      make.namespace(namespace),
+      make.bundleDeployment({ workspace, cluster: name, bundle: `${name}-app`, resources: 1 }),
+      cluster,
+    ],
+    readyBundles: async (admin) => (await admin.get(cluster)).status.display.readyBundles,
+  };
 }
 
 /** Runs `osls` on a copy of the service, so that tests do not share its output folder. */

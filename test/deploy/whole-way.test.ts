@@ -14,7 +14,7 @@ import { lambdaInstance } from "../support/lambda.ts";
 import { scratch, serveHttp } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { samplePath } from "../support/samples.ts";
-import { installChart, MOTO, NODE_24, params, serviceCopy, untilPolicyHolds } from "./tools.ts";
+import { installChart, MOTO, NODE_24, params, serviceCopy, staleCluster, untilPolicyHolds } from "./tools.ts";
 
 // The built `forward` and the real SDK; moto, with the stack that `osls deploy` put there; each zip in its own
 // Node 24 process; a real API server, under the chart's accounts and policy.
@@ -115,7 +115,7 @@ afterAll(async () => {
   await sandbox?.stop();
 });
 
-test("the four stories pass", async () => {
+test("every slice repairs", async () => {
   const secrets = {
     spec: { resources: [{ name: "secret.yaml", content: "hunter2" }], helm: { values: { password: "hunter2" } } },
   };
@@ -132,9 +132,26 @@ test("the four stories pass", async () => {
   );
   const stories = allStories(WORKSPACE);
   expect(await Promise.all(stories.map((story) => valuesIn(sandbox.admin, story)))).toEqual(stories.map(expectedIn));
-  const patchedBy = traffic.filter(({ reply }) => reply?.totals.patched > 0).map(({ event }) => event["detail-type"]);
-  expect(new Set(patchedBy)).toEqual(new Set(SLICES.map(({ name }) => name)));
+  const stale = staleCluster(WORKSPACE, "oslo");
+  await sandbox.admin.create(...stale.objects);
+  await until("the Cluster's counts", async () => (await stale.readyBundles(sandbox.admin)) === "1/1");
+  const patchedBy = () =>
+    traffic.filter(({ reply }) => reply?.totals.patched > 0).map(({ event }) => event["detail-type"]);
+  await expect.poll(() => new Set(patchedBy()), { timeout: 60_000 }).toEqual(new Set(SLICES.map(({ name }) => name)));
   expect(traffic.filter(({ error }) => error)).toEqual([]);
+});
+
+test("the functions put out the metric that their alarm watches", () => {
+  const [, instance] = [...instances].find(([name]) => name.endsWith("-group-count"));
+  const record = JSON.parse(instance.output.split("\n").find((line) => line.includes('"_aws"')));
+  expect(record).toMatchObject({ service: "group-count", failed: 0 });
+  expect(record._aws.CloudWatchMetrics).toMatchObject([
+    {
+      Namespace: STACK,
+      Dimensions: [["service"]],
+      Metrics: expect.arrayContaining([{ Name: "failed", Unit: "Count" }]),
+    },
+  ]);
 });
 
 test("the forwarder's account cannot write", async () => {

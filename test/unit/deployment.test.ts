@@ -3,7 +3,9 @@ import { load } from "js-yaml";
 import { describe, expect, test } from "vitest";
 import { eksToken } from "../../functions/lib/lambda/eks.ts";
 import { SYSTEM_NAMESPACES } from "../../functions/namespace-annotation/compute.ts";
+import { SLICES } from "../../functions/slices.ts";
 import { FUNCTIONS_GROUP } from "../../infra/aws/roles.ts";
+import { slicesYaml } from "../../infra/chart/rights.ts";
 import manifest from "../../package.json" with { type: "json" };
 import { ROOT } from "../support/cli.ts";
 
@@ -12,6 +14,10 @@ const yaml = (path) => load(read(path));
 
 describe("the deployment follows the declarations", () => {
   const values = yaml("infra/chart/values.yaml");
+
+  test("the chart's rights are those of the slices; `npm run chart` writes them", () => {
+    expect(read("infra/chart/slices.yaml")).toBe(slicesYaml(SLICES));
+  });
 
   test("the chart and the code agree on held namespaces, the functions' group and the version", () => {
     expect(yaml("infra/chart/holds/namespace-annotation.yaml").validations[0].expression).toContain(

@@ -1,0 +1,51 @@
+import { dump } from "js-yaml";
+import { resourceName } from "../../functions/lib/kube/kind.ts";
+import type { OwnedField } from "../../functions/lib/slice/owned.ts";
+import { inputsOf, type Slice, schemaFieldsOf, subresourceOf } from "../../functions/lib/slice/slice.ts";
+
+const HEADER = `# What each slice may do. \`npm run chart\` writes this file from the declarations in functions/.
+#   read:      what it gets, lists and watches
+#   schemas:   the CRDs whose schemas it reads
+#   patch:     what it patches
+#   mayChange: for each map on the way to an owned field, the keys that a patch may change
+`;
+
+const unique = <T>(values: readonly T[]): T[] => [...new Set(values)];
+
+function keysByParent(owned: readonly OwnedField[]): Record<string, string[]> {
+  const keys: Record<string, string[]> = {};
+  for (const { path } of owned) {
+    for (const [depth, key] of path.entries()) {
+      const parent = path.slice(0, depth).join(".");
+      keys[parent] = unique([...(keys[parent] ?? []), key]);
+    }
+  }
+  return keys;
+}
+
+function rightsOf(slice: Slice): object {
+  const { targets } = slice;
+  // What the slice asks for in the widest scope is all that it ever reads.
+  const reads = [
+    ...targets.models.map((model) => ({ model, name: targets.locate({}).name })),
+    ...inputsOf(slice).map(({ model, locate }) => ({ model, name: locate({}).name })),
+  ];
+  return {
+    read: reads.map(({ model, name }) => ({
+      apiGroups: [model.group],
+      resources: [model.plural],
+      ...(name && { resourceNames: [name] }),
+    })),
+    schemas: unique(schemaFieldsOf(slice).map(({ kind }) => resourceName(kind))),
+    patch: {
+      apiGroups: unique(targets.models.map(({ group }) => group)),
+      resources: targets.models.map(({ plural }) => [plural, subresourceOf(targets)].filter(Boolean).join("/")),
+    },
+    mayChange: keysByParent(targets.owned),
+  };
+}
+
+/** The text of slices.yaml, from which the chart makes the slices' RBAC rules and admission policies. */
+export function slicesYaml(slices: readonly Slice[]): string {
+  return HEADER + slices.map((slice) => dump({ [slice.name]: rightsOf(slice) }, { flowLevel: 3 })).join("\n");
+}
