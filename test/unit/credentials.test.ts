@@ -67,7 +67,7 @@ function started(user = { token: "ours" }) {
     ],
     contexts: ["a", "b"].map((name) => ({ name, context: { cluster: name, user: name } })),
   };
-  const folder = scratch({ earlier: "", config: JSON.stringify(config), token: "filed" });
+  const folder = scratch({ earlier: "{}", config: JSON.stringify(config), token: "filed" });
   const file = join(folder, "config");
   vi.stubEnv("KUBECONFIG", [join(folder, "earlier"), file].join(delimiter));
   const edit = (change) => {

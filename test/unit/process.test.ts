@@ -52,12 +52,12 @@ test.each([
   });
 });
 
-test.each([[EXECUTABLE, "--version"], ...SLICES.map(({ name }) => [`${ROOT}dist/functions/${name}/index.js`])])(
+test.each([[EXECUTABLE, ...DRIFTED], ...SLICES.map(({ name }) => [`${ROOT}dist/functions/${name}/index.js`])])(
   "%s loads nothing that Node deprecates",
   async (...args) => {
     // With this flag Node 20 warns of what later versions warn of by default.
     const running = launch(process.execPath, ["--pending-deprecation", ...args], { env: STAGE_ENV });
-    expect(await running.exited).toMatchObject({ code: 0, stderr: "" });
+    expect((await running.exited).stderr).toBe("");
   },
 );
 

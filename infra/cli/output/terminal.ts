@@ -62,7 +62,7 @@ export async function flushStderr(): Promise<void> {
   while (process.stderr.writableLength > 0 && Date.now() < deadline) await sleep(10);
 }
 
-/** `check | head` ends quietly, with the exit code that the command has set. */
+/** For the demo, whose exit code means nothing: `| head` ends it quietly. */
 export function quitOnClosedPipe(): void {
   for (const stream of [process.stdout, process.stderr]) {
     stream.on("error", (error) => {
