@@ -1,0 +1,32 @@
+/** An ordinary rollout passes through states that are troubles only if they last. */
+const SETTLE_MS = 10_000;
+const MISSED_CHECK_INS = 3;
+
+/** The time at which the rules judge. It remembers when one of its answers would next change. */
+export class Clock {
+  readonly now: number;
+  readonly checkInMs: number;
+  /** `now` is only the latest time in saved objects, which were saved at some time after it. */
+  readonly guessed: boolean;
+  nextChange = Number.POSITIVE_INFINITY;
+
+  constructor(now: number, checkInMs: number, guessed = false) {
+    this.now = now;
+    this.checkInMs = checkInMs;
+    this.guessed = guessed;
+  }
+
+  isPast(time: number): boolean {
+    if (time >= this.now) this.nextChange = Math.min(this.nextChange, time);
+    return time < this.now;
+  }
+
+  /** What has no known start may have lasted for long. */
+  hasLasted(since: number | undefined): boolean {
+    return since === undefined || this.guessed || this.isPast(since + SETTLE_MS);
+  }
+
+  missedCheckIns(since: number): boolean {
+    return this.isPast(since + MISSED_CHECK_INS * this.checkInMs);
+  }
+}
