@@ -12,22 +12,11 @@ export function displayName(cluster: Cluster): string {
   return cluster.labels[DISPLAY_NAME_LABEL] || cluster.name;
 }
 
-/** Finds the Cluster of a BundleDeployment. It is good for as long as no Cluster changes. */
-export class ClusterFinder {
-  readonly #clusters: Table<Cluster>;
-  #byNamespace: Map<string | undefined, Cluster> | undefined;
-
-  constructor(clusters: Table<Cluster>) {
-    this.#clusters = clusters;
-  }
-
-  of(deployment: BundleDeployment): Cluster | undefined {
-    const labelled = this.#clusters.get(deployment.cluster);
-    if (labelled?.deploymentNamespace === deployment.namespace) return labelled;
-    // Before Fleet 0.8 there are no such labels.
-    this.#byNamespace ??= new Map(this.#clusters.all().map((cluster) => [cluster.deploymentNamespace, cluster]));
-    return this.#byNamespace.get(deployment.namespace) ?? labelled;
-  }
+/** Its namespace tells in every release. Its labels, from Fleet 0.8, serve where the Cluster's status does not. */
+export function clusterOf({ namespace, cluster }: BundleDeployment, clusters: Table<Cluster>): Cluster | undefined {
+  const labelled = clusters.get(cluster);
+  if (labelled?.deploymentNamespace === namespace) return labelled;
+  return clusters.ownedBy({ namespace })[0] ?? labelled;
 }
 
 /** A new cluster's agent can deploy before its first check-in, so it is given as long as any other. */

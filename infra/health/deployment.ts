@@ -27,7 +27,12 @@ function isHealthy({ released, applied, ready, nonModified, errors, problem }: B
   return released && applied && ready && nonModified && !failing && !problem;
 }
 
-export function resourceFinding(bundle: string, resource: BadResource, since: number | undefined, clock: Clock): Finding {
+export function resourceFinding(
+  bundle: string,
+  resource: BadResource,
+  since: number | undefined,
+  clock: Clock,
+): Finding {
   const { problem, kind, namespace, name, message, error } = resource;
   const cause = `${bundle}: ${kind} ${namespace && `${namespace}/`}${name} is ${problem}`;
   return {
@@ -69,7 +74,8 @@ export function standingOf(deployment: BundleDeployment, { staged, hold, stop }:
     return { obstacle: { verdict: "progressing", finding }, findings: [finding] };
   }
   // While newer content waits, this error is the old content's.
-  if (applied && errors?.installed !== undefined) add(staged && released ? "failed" : undefined, error(errors.installed));
+  if (applied && errors?.installed !== undefined)
+    add(staged && released ? "failed" : undefined, error(errors.installed));
 
   if (stop) obstacle ??= { verdict: "blocked", finding: stop };
   if (offSchedule) add("blocked", trouble("off-schedule", `${name} is outside its cluster's schedule`));

@@ -6,19 +6,11 @@ import type { Source } from "../../functions/lib/fleet/source.ts";
 import { byBytes } from "../../functions/lib/json.ts";
 import type { Model } from "../../functions/lib/kube/model.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
-import { agentTrouble, ClusterFinder, displayName, isSilent } from "./agent.ts";
+import { agentTrouble, clusterOf, displayName, isSilent } from "./agent.ts";
 import { holdsOf, isClean, revisionOf, stagedTest, targetsOutsidePartitions, unprocessed } from "./bundle.ts";
 import type { Clock } from "./clock.ts";
 import { resourceFinding, standingOf } from "./deployment.ts";
-import {
-  type Finding,
-  nearSizeLimit,
-  type Obstacle,
-  progressing,
-  shortCommit,
-  trouble,
-  worse,
-} from "./finding.ts";
+import { type Finding, nearSizeLimit, type Obstacle, progressing, shortCommit, trouble, worse } from "./finding.ts";
 import { JOB } from "./job.ts";
 import { headOf, type Jobs, sourceObstacle, sourceTroubles } from "./source.ts";
 
@@ -75,22 +67,13 @@ export function sourceOf(store: Store, subject: Pick<Subject, "name"> & Partial<
 }
 
 /** Undefined when there is no such object. */
-export function rolloutOf(
-  store: Store,
-  subject: Subject,
-  clock: Clock,
-  clusters = new ClusterFinder(store.table(CLUSTER)),
-): Rollout | undefined {
+export function rolloutOf(store: Store, subject: Subject, clock: Clock): Rollout | undefined {
   const source = sourceOf(store, subject);
   const bundle = subject.kind === BUNDLE.kind ? store.table(BUNDLE).get(subject) : undefined;
   if (!source && !bundle) return undefined;
   const bundles = bundle ? [bundle] : store.table(BUNDLE).ownedBy(subject);
   bundles.sort((a, b) => byBytes(a.name, b.name));
-  return new Assessment({ store, subject, source, bundles, clock, clusters }).rollout();
-}
-
-export function obstaclesOf({ obstacles, clusters }: Rollout): Obstacle[] {
-  return [...obstacles, ...clusters.flatMap(({ obstacle }) => obstacle ?? [])];
+  return new Assessment({ store, subject, source, bundles, clock }).rollout();
 }
 
 export function liveClusters({ clusters }: Pick<Rollout, "clusters">): number {
@@ -100,7 +83,6 @@ export function liveClusters({ clusters }: Pick<Rollout, "clusters">): number {
 interface Inputs extends Pick<Rollout, "subject" | "source" | "bundles"> {
   readonly store: Store;
   readonly clock: Clock;
-  readonly clusters: ClusterFinder;
 }
 
 const CLUSTER_PAUSED = trouble("paused", "the cluster is paused");
@@ -139,7 +121,10 @@ class Assessment {
 
     // After a failed Job the Bundles, and so the clusters, can still be wholly at an earlier revision.
     const [earlier] = carried;
-    const intact = settled && earlier !== revision && jobs?.every((job) => job.commit !== earlier || job.state === "succeeded") !== false;
+    const intact =
+      settled &&
+      earlier !== revision &&
+      jobs?.every((job) => job.commit !== earlier || job.state === "succeeded") !== false;
     const clusters = [...this.#placements.values()];
     for (const placement of clusters) {
       const whole = !this.#behind.has(placement) && this.#incomplete.every(({ present }) => present.has(placement));
@@ -175,10 +160,8 @@ class Assessment {
   #compareBundles(source: Source, head: string, jobs: Jobs, gated: boolean): void {
     const { bundles, store } = this.#inputs;
     // Early Fleets make the Job after the status has moved.
-    const overdue = !gated && source.kind === "GitRepo" && jobs !== undefined && !bundles.some(({ early }) => early);
-    const verdict = overdue ? "failing" : "progressing";
-    // With no Job in sight it may still be running, but not for this long.
-    const troubled = !gated && source.kind === "GitRepo" && jobs !== undefined;
+    const troubled = !gated && source.kind === "GitRepo" && jobs !== undefined && !bundles.some(({ early }) => early);
+    const verdict = troubled ? "failing" : "progressing";
 
     if (bundles.length === 0 && !gated) {
       const absence = absenceOf(store, BUNDLE);
@@ -187,11 +170,11 @@ class Assessment {
     }
     for (const bundle of head === "" ? [] : bundles) {
       const carried = revisionOf(bundle);
-      if (carried === head) continue;
+      if (carried === head || bundle.deleting) continue;
       const at = carried ? `is at ${shortCommit(carried)}` : "names no commit";
       const behind = `behind the ${source.kind === "HelmOp" ? "HelmOp" : "repo"}'s ${shortCommit(head)}`;
       const message = `Bundle ${bundle.name} ${at}, ${behind}`;
-      this.#obstruct({ verdict, finding: { type: "bundle-behind", message, troubled: troubled && !bundle.deleting } });
+      this.#obstruct({ verdict, finding: { type: "bundle-behind", message, troubled } });
     }
   }
 
@@ -236,7 +219,11 @@ class Assessment {
       const staged = isStaged(deployment);
       const hold = (staged ? undefined : holds?.unstaged) ?? (deployment.released ? undefined : holds?.unreleased);
       const stop = paused ?? placement.stop;
-      const { obstacle, findings } = standingOf(deployment, { staged, hold: stop?.type === "paused" ? undefined : hold, stop }, clock);
+      const { obstacle, findings } = standingOf(
+        deployment,
+        { staged, hold: stop?.type === "paused" ? undefined : hold, stop },
+        clock,
+      );
       placement.findings.push(...findings);
       if (obstacle) undone.push([placement, obstacle]);
     }
@@ -267,7 +254,8 @@ class Assessment {
     this.#incomplete.push({ missing, present });
     if (blind && isClean(bundle)) return;
 
-    const waiting = (message: string): Obstacle => (hold ? { verdict: "blocked", finding: hold } : progressing(message));
+    const waiting = (message: string): Obstacle =>
+      hold ? { verdict: "blocked", finding: hold } : progressing(message);
     let unnamed = missing;
     for (const target of bundle.nonReadyTargets) {
       const placement = this.#placeByName(target.cluster);
@@ -283,14 +271,17 @@ class Assessment {
     }
     const count = `${missing.toLocaleString("en-US")} of its ${bundle.desiredReady.toLocaleString("en-US")} targets`;
     if (unnamed > 0 && wanted)
-      this.#obstruct(waiting(`${bundle.name} ${blind ? "is not ready everywhere" : `has no deployment yet on ${count}`}`));
+      this.#obstruct(
+        waiting(`${bundle.name} ${blind ? "is not ready everywhere" : `has no deployment yet on ${count}`}`),
+      );
   }
 
   #place(deployment: BundleDeployment): Placement {
     const { namespace = "" } = deployment;
     const labelled = deployment.cluster.name ? deployment.cluster : { namespace: "", name: namespace };
     const placement =
-      this.#placements.get(namespace) ?? this.#addPlacement(namespace, labelled, this.#inputs.clusters.of(deployment));
+      this.#placements.get(namespace) ??
+      this.#addPlacement(namespace, labelled, clusterOf(deployment, this.#inputs.store.table(CLUSTER)));
     placement.deployments.push(deployment);
     return placement;
   }

@@ -54,7 +54,9 @@ function pollingStopped({ polling }: Source, clock: Clock): Finding | undefined 
 
 function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
   const job = jobs
-    ?.filter(({ commit, generation }) => commit === source.commit && (generation ?? source.generation) === source.generation)
+    ?.filter(
+      ({ commit, generation }) => commit === source.commit && (generation ?? source.generation) === source.generation,
+    )
     .sort((a, b) => (a.createdAt ?? 0) - (b.createdAt ?? 0))
     .at(-1);
   if (job ? job.state !== "failed" : !source.jobFailed) return undefined;
@@ -62,7 +64,10 @@ function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
   const text = source.stalled?.message === source.pollFault?.message ? undefined : source.stalled;
   const finding = fault("job-failed", "the git Job failed", source, text);
   // With no Job to show for it, the status may be left from an earlier commit.
-  return { verdict: job || !jobs ? "failed" : "failing", finding: { ...finding, since: job?.failedAt ?? finding.since } };
+  return {
+    verdict: job || !jobs ? "failed" : "failing",
+    finding: { ...finding, since: job?.failedAt ?? finding.since },
+  };
 }
 
 /** Why Fleet has not learnt of a revision, as far as the source tells. */

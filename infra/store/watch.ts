@@ -24,6 +24,8 @@ export interface WatchOptions {
   /** Not being allowed to read it makes the table unavailable, and is no failure. */
   readonly optional?: boolean | undefined;
   readonly signal: AbortSignal;
+  /** Lists from the server's cache, for a reader that confirms by other means whatever it acts on. */
+  readonly notOlderThan?: string | undefined;
   /** How often to look for a kind that is unavailable. */
   readonly pollMs?: number | undefined;
   /** The table is syncing, and the watch will try again. */
@@ -72,7 +74,7 @@ export class Watch {
         }
         if (table.version !== "") onRestart?.("relist");
         this.eventVersion = undefined;
-        await list(client, table, query, { signal });
+        await list(client, table, query, { signal, notOlderThan: this.#options.notOlderThan });
         this.#mustList = false;
         return "watch";
       }

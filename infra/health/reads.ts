@@ -1,0 +1,21 @@
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
+import { deploymentsIn } from "../../functions/lib/fleet/labels.ts";
+import type { Model } from "../../functions/lib/kube/model.ts";
+import type { Read } from "../../functions/lib/store/listing.ts";
+import { FLEET_CONFIG, FLEET_CONFIG_NAME } from "./fleet-config.ts";
+import { JOB } from "./job.ts";
+
+/** What health needs of one workspace, or of all, in the order in which a listing must read it. */
+export function healthReads(namespace: string | undefined): Read[] {
+  return [
+    { model: GIT_REPO, query: { namespace } },
+    { model: HELM_OP, query: { namespace } },
+    { model: JOB, query: { namespace }, optional: true },
+    { model: BUNDLE, query: { namespace } },
+    { model: BUNDLE_DEPLOYMENT, query: deploymentsIn({ namespace }) },
+    { model: CLUSTER, query: { namespace } },
+    { model: FLEET_CONFIG, query: { name: FLEET_CONFIG_NAME }, optional: true },
+  ];
+}
+
+export const HEALTH_MODELS: readonly Model[] = healthReads(undefined).map(({ model }) => model);
