@@ -1,13 +1,16 @@
 import { InvalidArgumentError, Option } from "commander";
 import ms, { type StringValue } from "ms";
-import { namespaceName, objectName, type Scope } from "../../events/scope.ts";
+import { namespaceName, objectName } from "../../events/scope.ts";
 import { messageOf } from "../../functions/lib/errors.ts";
-import { GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
-import { parseSelector } from "../../functions/lib/kube/selector.ts";
+import { BUNDLE, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
+import type { Kind } from "../../functions/lib/kube/kind.ts";
+import { isLabelValue, parseSelector } from "../../functions/lib/kube/selector.ts";
 import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
 import type { Address } from "../controller/server.ts";
+import type { Wanted } from "../health/find.ts";
+import { DEFAULT_GRACE_MS, type Quorum } from "../health/verdict.ts";
 
 export interface ClusterFlags {
   readonly kubeconfig?: string;
@@ -64,14 +67,27 @@ function parseAddress(text: string): Address {
     : refuse("Give HOST:PORT, such as 127.0.0.1:8080.");
 }
 
-export function parseRepoArgument(text: string): Scope {
-  const [name = "", prefix, ...extra] = text.split("/").reverse();
-  const kind = [GIT_REPO, HELM_OP].find((one) =>
-    [one.kind.toLowerCase(), one.plural].includes(prefix?.toLowerCase() ?? ""),
-  );
-  if ((prefix !== undefined && !kind) || extra.length > 0)
-    refuse("Give NAME, gitrepo/NAME or helmop/NAME, and the namespace with -n.");
-  return objectName.safeParse(name).success ? { kind: kind?.kind, name } : refuse("That is not a valid object name.");
+/** Reads NAME or KIND/NAME, for these kinds. */
+function nameParser(kinds: readonly Kind[]): (text: string) => Wanted {
+  const forms = kinds.map(({ kind }) => `${kind.toLowerCase()}/NAME`).join(", ");
+  return (text) => {
+    const [name = "", prefix, ...extra] = text.split("/").reverse();
+    const kind = kinds.find((one) => [one.kind.toLowerCase(), one.plural].includes(prefix?.toLowerCase() ?? ""));
+    if ((prefix !== undefined && !kind) || extra.length > 0)
+      refuse(`Give NAME or one of ${forms}, and the namespace with -n.`);
+    // A cluster's display name is a label's value.
+    const valid = objectName.safeParse(name).success || (kind === CLUSTER && name !== "" && isLabelValue(name));
+    return valid ? { kind: kind?.kind, name } : refuse("That is not a valid object name.");
+  };
+}
+
+export const parseShown = nameParser([GIT_REPO, HELM_OP, BUNDLE, CLUSTER]);
+export const parseAwaited = nameParser([GIT_REPO, HELM_OP, BUNDLE]);
+
+function parseQuorum(text: string): Quorum {
+  if (/^[1-9]\d{0,6}$/.test(text)) return { clusters: Number(text) };
+  const percent = /^\d{1,3}(\.\d+)?%$/.test(text) ? Number.parseFloat(text) : 0;
+  return percent > 0 && percent <= 100 ? { percent } : refuse("Give a number from 1, or a share such as 95%.");
 }
 
 const nonEmpty = (text: string): string => text || refuse("It is empty.");
@@ -102,10 +118,27 @@ export const FLAGS = {
     .argParser((text) => (text === "0" ? 0 : parseDuration(text)))
     .default(3_600_000, "1h"),
   bus: new Option("--bus <name>", "the EventBridge bus, by name or ARN").argParser(nonEmpty).makeOptionMandatory(),
-  checkInInterval: new Option("--check-in-interval <duration>", "Fleet's agentCheckinInterval")
+  checkInInterval: new Option(
+    "--check-in-interval <duration>",
+    "how often agents check in (default: from Fleet's settings, else 15m)",
+  ).argParser(parseDuration),
+  exitCode: new Option("--exit-code", "exit 1 if anything shown is troubled"),
+  revision: new Option(
+    "--revision <revision>",
+    "a commit, pinned tag or chart version (default: the one wanted now)",
+  ).argParser((text) => (/^[!-~]{1,255}$/.test(text) ? text : refuse("Give a commit, a tag or a chart version."))),
+  timeout: new Option("--timeout <duration>", "give up after this; 0 to look once")
+    .argParser((text) => (/^0[smh]?$/.test(text) ? 0 : parseDuration(text)))
+    .default(600_000, "10m"),
+  minClusters: new Option(
+    "--min-clusters <count>",
+    "pass once this many clusters run it, as N or P% (default: all)",
+  ).argParser(parseQuorum),
+  grace: new Option("--grace <duration>", "how long an error that Fleet retries may stand")
     .argParser(parseDuration)
-    .default(900_000, "15m"),
-  asOf: new Option("--as-of <time>", "judge check-ins as of this time, or now").argParser((text) => {
+    .default(DEFAULT_GRACE_MS, "60s"),
+  afterPoll: new Option("--after-poll", "pass only if a later poll still finds the commit"),
+  asOf: new Option("--as-of <time>", "judge check-ins and polls as of this time, or now").argParser((text) => {
     if (text === "now") return Date.now();
     return (
       (/^\d{4}-\d\d-\d\dT/.test(text) && Date.parse(text)) ||

@@ -1,20 +1,21 @@
 import { Command, type Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { FLAGS, parseRepoArgument } from "./flags.ts";
+import { FLAGS, parseAwaited, parseShown } from "./flags.ts";
 import { printableLines } from "./output/terminal.ts";
 
 const CLUSTER = [FLAGS.kubeconfig, FLAGS.context, FLAGS.namespace];
 const COMPUTATION = [FLAGS.slice, FLAGS.capiSelector, FLAGS.fleetVersion];
+const JUDGING = [FLAGS.checkInInterval, FLAGS.asOf, FLAGS.output];
 
 /** Each command is loaded when it runs, so that none pays for another's libraries. */
 export function buildProgram(): Command {
   const program = new Command("fleet-status")
-    .description("Finds and repairs stale status fields of Rancher Fleet.")
+    .description("Tells the truth about Rancher Fleet's rollouts, and keeps its status right.")
     .version(manifest.version)
     .configureOutput({ outputError: (message, write) => write(printableLines(message)) })
     .showHelpAfterError("(add --help for the usage)")
     .exitOverride()
-    .addHelpText("after", examples(["check", "show web -n fleet-default", "backfill --help"]));
+    .addHelpText("after", examples(["show", "wait web -n fleet-default", "check", "backfill --help"]));
 
   const command = (name: string, summary: string, flags: readonly Option[], uses: readonly string[]): Command => {
     const added = program.command(name).description(summary).addHelpText("after", examples(uses));
@@ -23,20 +24,41 @@ export function buildProgram(): Command {
   };
 
   command(
+    "show",
+    "Show what is in trouble, worst first, or one source, Bundle or cluster in detail.",
+    [FLAGS.filename, ...CLUSTER, FLAGS.exitCode, ...JUDGING],
+    ["show", "show web -n fleet-default", "show cluster/oslo -o json", "show -f support-bundle.zip"],
+  )
+    .argument("[name]", "NAME, or gitrepo/, helmop/, bundle/ or cluster/NAME", parseShown)
+    .action(async (name, flags) => (await import("./commands/show.ts")).show(name, flags));
+
+  command(
+    "wait",
+    "Wait until a revision is live on every cluster. Exits 0 if it is, 1 if it is not, 2 if we cannot tell.",
+    [
+      FLAGS.revision,
+      FLAGS.timeout,
+      FLAGS.minClusters,
+      FLAGS.grace,
+      FLAGS.afterPoll,
+      FLAGS.filename,
+      ...CLUSTER,
+      ...JUDGING,
+    ],
+    [
+      'wait web -n fleet-default --revision "$(git rev-parse HEAD)"',
+      "wait helmop/redis --revision 20.1.0 --min-clusters 95%",
+    ],
+  )
+    .argument("<name>", "NAME, or gitrepo/, helmop/ or bundle/NAME", parseAwaited)
+    .action(async (name, flags) => (await import("./commands/wait.ts")).wait(name, flags));
+
+  command(
     "check",
     "Report what is wrong, and write nothing. Exits 0 for no drift, 1 for drift, 2 for trouble.",
     [FLAGS.filename, ...CLUSTER, ...COMPUTATION, FLAGS.output],
     ["check", "check -n fleet-default --slice group-count -o json", "check -f fleet-dump.tgz"],
   ).action(async (flags) => (await import("./commands/check.ts")).check(flags));
-
-  command(
-    "show",
-    "Show a GitRepo or HelmOp cluster by cluster, worst first.",
-    [FLAGS.filename, ...CLUSTER, FLAGS.checkInInterval, FLAGS.asOf, FLAGS.output],
-    ["show web -n fleet-default", "show helmop/redis -n fleet-default -o json", "show web -f fleet-dump.tgz"],
-  )
-    .argument("<name>", "NAME, gitrepo/NAME or helmop/NAME", parseRepoArgument)
-    .action(async (repo, flags) => (await import("./commands/show.ts")).show(repo, flags));
 
   command(
     "backfill",

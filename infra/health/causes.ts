@@ -1,5 +1,6 @@
 import { groupBy, type NonEmpty } from "../../functions/lib/collections.ts";
 import { byBytes } from "../../functions/lib/json.ts";
+import { refKey } from "../../functions/lib/kube/kind.ts";
 import { byGravity, type Finding } from "./finding.ts";
 
 const NAMED = 3;
@@ -46,7 +47,9 @@ export function merged(findings: readonly [Finding, ...Finding[]]): Finding {
 export function causesOf(sightings: readonly Sighting[]): Cause[] {
   const causes = [...groupBy(sightings, ({ finding }) => causeKey(finding)).values()].map((alike) => ({
     ...merged(alike.map(({ finding }) => finding) as NonEmpty<Finding>),
-    clusters: [...new Set(alike.flatMap(({ cluster }) => cluster ?? []))]
+    clusters: [
+      ...new Map(alike.flatMap(({ cluster }) => (cluster ? [[refKey(cluster), cluster] as const] : []))).values(),
+    ]
       .map(({ namespace, name, displayName }) => ({ namespace, name, displayName }))
       .sort((a, b) => byBytes(a.displayName, b.displayName)),
   }));

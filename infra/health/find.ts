@@ -5,7 +5,7 @@ import type { Model } from "../../functions/lib/kube/model.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import { displayName } from "./agent.ts";
 import { subjectOf } from "./items.ts";
-import { absenceOf, type Subject } from "./rollout.ts";
+import type { Subject } from "./rollout.ts";
 
 const MAX_CHOICES = 10;
 
@@ -42,8 +42,10 @@ export function matches(store: Store, wanted: Wanted): Subject[] {
 export function theOnly(store: Store, wanted: Wanted, [first, ...others] = matches(store, wanted)): Subject {
   if (!first) {
     const where = wanted.namespace === undefined ? "any namespace" : `the namespace ${wanted.namespace}`;
-    const absences = modelsFor(wanted).map((model) => absenceOf(store, model));
-    const hint = absences.includes(undefined) ? "" : ` (${absences[0]})`;
+    const states = modelsFor(wanted).map((model) => store.table(model).state);
+    const absences = states.filter((state) => state.name === "unavailable");
+    const telling = absences.length === states.length ? absences[0] : absences.find(({ denied }) => denied);
+    const hint = telling ? ` (${telling.reason})` : "";
     throw new Problem(`no ${wanted.kind ?? "GitRepo or HelmOp"} named ${wanted.name} in ${where}${hint}`);
   }
   if (others.length === 0) return first;

@@ -3,7 +3,9 @@ import { Gauge, Histogram, type Registry } from "prom-client";
 import { type Scope, scopeKey } from "../../events/scope.ts";
 import type { Cluster } from "../../functions/lib/fleet/cluster.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
+import { resourceName } from "../../functions/lib/kube/kind.ts";
 import type { Model } from "../../functions/lib/kube/model.ts";
+import type { Log } from "../../functions/lib/reconcile/result-log.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../functions/lib/store/table.ts";
 import { pause } from "../timing.ts";
@@ -22,6 +24,8 @@ const CPU_SHARE = 0.03;
 /** A scrape waits no longer than this, plus one source's judging. */
 const TURN_MS = 5;
 const DURATION_BUCKETS = [5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200];
+/** Without these there is still something true to say. Without any other kind there is not. */
+const DISPENSABLE: readonly Model[] = [JOB, FLEET_CONFIG, HELM_OP];
 
 /** What is known of one item, and what its series say. */
 interface Tracked {
@@ -59,7 +63,7 @@ export class HealthMetrics {
   readonly #checkInInterval: Gauge;
   readonly #duration: Histogram;
 
-  constructor(registry: Registry, store: Store, namespace: string | undefined) {
+  constructor(registry: Registry, store: Store, namespace: string | undefined, log: Log) {
     this.#store = store;
     this.#namespace = namespace;
     const registers = [registry];
@@ -89,12 +93,23 @@ export class HealthMetrics {
       registers,
     });
     for (const { kind } of [GIT_REPO, HELM_OP]) this.#duration.zero({ kind });
-    store.subscribe({ changed: (change) => this.#note(change), stateChanged: () => this.#withdraw() });
+    store.subscribe({ changed: (change) => this.#note(change), stateChanged: ({ model, state }) => {
+        if (!HEALTH_MODELS.includes(model)) return;
+        if (state.name === "unavailable" && state.denied) {
+          const message = DISPENSABLE.includes(model) ? "health is judged without a kind" : "health is not reported";
+          log("warn", message, { resource: resourceName(model), reason: state.reason });
+        }
+        this.#withdraw();
+      } });
   }
 
-  /** Keeps the series current until the signal aborts. */
-  async run(signal: AbortSignal): Promise<void> {
-    while (!signal.aborted) await pause(Math.max(ROUND_MS, (await this.refresh()) / CPU_SHARE), signal);
+  /** Resolves after a first round, and keeps the series current until the signal aborts. */
+  async start(signal: AbortSignal): Promise<void> {
+    await this.refresh();
+    void (async (): Promise<void> => {
+      for (let spentMs = 0; !signal.aborted; spentMs = await this.refresh())
+        await pause(Math.max(ROUND_MS, spentMs / CPU_SHARE), signal);
+    })();
   }
 
   /** Judges what has changed or is due. Returns the milliseconds that this took. */
@@ -118,12 +133,10 @@ export class HealthMetrics {
     return spentMs + performance.now() - turnAt;
   }
 
-  /** Without Jobs, HelmOps or Fleet's settings there is still something true to say. Without the rest there is not. */
   get #readable(): boolean {
-    const dispensable: Model[] = [JOB, FLEET_CONFIG, HELM_OP];
     return HEALTH_MODELS.every((model) => {
       const { name } = this.#store.table(model).state;
-      return name === "ready" || (name === "unavailable" && dispensable.includes(model));
+      return name === "ready" || (name === "unavailable" && DISPENSABLE.includes(model));
     });
   }
 

@@ -10,6 +10,7 @@ import { fill, type Read } from "../../functions/lib/store/listing.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { matches, modelsFor, type Wanted } from "./find.ts";
 import { configuredCheckIn, FLEET_CONFIG, FLEET_CONFIG_NAME, FLEET_NAMESPACE } from "./fleet-config.ts";
+import type { GateOptions } from "./gate.ts";
 import { JOB } from "./job.ts";
 import { healthReads } from "./reads.ts";
 import { absenceOf, type Subject } from "./rollout.ts";
@@ -60,7 +61,11 @@ export class HealthReader {
   async candidates(store: Store, wanted: Wanted): Promise<void> {
     const { namespace, name } = wanted;
     if (objectName.safeParse(name).success)
-      await Promise.all(modelsFor(wanted).map((model) => this.#fill(store, { model, query: { namespace, name } })));
+      await Promise.all(
+        modelsFor(wanted).map((model) =>
+          this.#fill(store, { model, query: { namespace, name }, optional: model === HELM_OP && !wanted.kind }),
+        ),
+      );
     if (wanted.kind === CLUSTER.kind && matches(store, wanted).length === 0)
       await this.#fill(store, { model: CLUSTER, query: { namespace } });
   }
@@ -114,6 +119,18 @@ export class HealthReader {
       await this.#fill(store, { model: FLEET_CONFIG, query: { namespace, name: FLEET_CONFIG_NAME }, optional: true });
     }
     return configuredCheckIn(store);
+  }
+
+  /** What the GitRepo CRD tells of an old Fleet. Without the right to read it, only the objects can tell. */
+  async release(): Promise<GateOptions["release"]> {
+    const has = (field: string): Promise<boolean> => this.client.declares(GIT_REPO, ["status", field], this.#signal);
+    try {
+      if ((await has("webhookCommit")) || !(await has("commit"))) return undefined;
+      return (await has("updateGeneration")) ? "0.10.3 or earlier" : "0.9 or earlier";
+    } catch (error) {
+      if (!isFailure(error, "denied")) throw error;
+      return undefined;
+    }
   }
 
   async #addClusters(store: Store, refs: readonly ObjectRef[]): Promise<void> {

@@ -18,6 +18,7 @@ const TICK_MS = 500;
 const READING_SHARE = 0.2;
 /** Clusters only explain a delay, and change with every deployment of every source. So they are read, not watched. */
 const CLUSTERS_EVERY_MS = 30_000;
+const NEW_CLUSTERS_MS = 2000;
 /** A server that is starting can answer 404 for what it has. */
 const GONE_FOR_MS = 3000;
 
@@ -39,6 +40,8 @@ export class Waiter {
   readonly #watched = new Store();
   #clusters: { readonly store: Store; readonly readAt: number } | undefined;
   #last: Outcome | undefined;
+  /** How many clusters were targeted and not known when we last set out to read them. */
+  #strangers = 0;
   #goneSince: number | undefined;
   #changed = new AbortController();
 
@@ -109,6 +112,9 @@ export class Waiter {
     const rollout = rolloutOf(store, subject, new Clock(asOf ?? readAt, checkInMs));
     if (!rollout) return undefined;
     if (!this.#last) check(rollout);
+    const strangers = rollout.clusters.filter(({ cluster }) => !cluster).length;
+    if (this.#last && strangers > this.#strangers && Date.now() - readAt > NEW_CLUSTERS_MS) this.#clusters = undefined;
+    if (!this.#last || !this.#clusters) this.#strangers = strangers;
     this.#goneSince = undefined;
     this.#last = gate.look(rollout, performance.now());
     return this.#last;

@@ -4,6 +4,8 @@ import type { Running } from "../../controller/run.ts";
 import { type Address, serveProbes } from "../../controller/server.ts";
 import type { ServiceOptions } from "../../controller/service.ts";
 import { Telemetry } from "../../controller/telemetry.ts";
+import { HealthMetrics } from "../../health/metrics.ts";
+import { healthReads } from "../../health/reads.ts";
 import { sharedAbortController } from "../../timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
@@ -34,8 +36,12 @@ export async function runUntilStopped(
       telemetry.log("info", "listening", { address: server.address() });
     }
     const client = await connect(flags, stopping.signal);
-    running = await prepare({ client, store, slices, scope, telemetry, otherReads: [] }, stopping.signal);
+    const health = flags.listen && new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log);
+    // A right that only health needs must not stop the repairs.
+    const otherReads = health ? healthReads(flags.namespace).map((read) => ({ ...read, optional: true })) : [];
+    running = await prepare({ client, store, slices, scope, telemetry, otherReads }, stopping.signal);
     await running.service.start();
+    await health?.start(stopping.signal);
     telemetry.log("info", "watching", { slices: slices.map(({ name }) => name), ...scope });
   };
   await Promise.race([stopped, start()]).catch((error: unknown) => {
