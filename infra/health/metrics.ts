@@ -93,14 +93,17 @@ export class HealthMetrics {
       registers,
     });
     for (const { kind } of [GIT_REPO, HELM_OP]) this.#duration.zero({ kind });
-    store.subscribe({ changed: (change) => this.#note(change), stateChanged: ({ model, state }) => {
+    store.subscribe({
+      changed: (change) => this.#note(change),
+      stateChanged: ({ model, state }) => {
         if (!HEALTH_MODELS.includes(model)) return;
         if (state.name === "unavailable" && state.denied) {
           const message = DISPENSABLE.includes(model) ? "health is judged without a kind" : "health is not reported";
           log("warn", message, { resource: resourceName(model), reason: state.reason });
         }
         this.#withdraw();
-      } });
+      },
+    });
   }
 
   /** Resolves after a first round, and keeps the series current until the signal aborts. */
