@@ -75,7 +75,9 @@ export async function untilServed(admin: Admin, crds: readonly Manifest[]): Prom
     await until(`the CRD ${definition.metadata.name}`, async () => {
       const discovery = await admin.exchange("GET", `/apis/${apiVersion}`);
       if (!JSON.stringify(discovery.body).includes(`"${names.plural}"`)) return false;
-      return (await admin.exchange("GET", collectionPath({ apiVersion, kind: names.kind }))).status === 200;
+      return (
+        (await admin.exchange("GET", `${collectionPath({ apiVersion, kind: names.kind })}?limit=1`)).status === 200
+      );
     });
   });
   await Promise.all(served);

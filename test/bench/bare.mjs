@@ -1,5 +1,7 @@
 // The baseline: the same API calls with nothing around them.
-//   bare.mjs list KUBECONFIG                   pages through every kind that a backfill reads
+//   bare.mjs list KUBECONFIG                   pages through Fleet's kinds
+//   bare.mjs read KUBECONFIG WORKSPACE REPO    reads one repo with its Jobs, Bundles, deployments and Clusters
+//   bare.mjs cached KUBECONFIG WORKSPACE REPO  the same from the API server's cache, which proves nothing
 //   bare.mjs watch KUBECONFIG                  watches Fleet's kinds, and throws the events away
 //   bare.mjs react KUBECONFIG WORKSPACE REPO   on each change to a deployment: GET, LIST, PATCH
 import { once } from "node:events";
@@ -34,21 +36,35 @@ const kinds = ["clustergroups", "clusters", "gitrepos", "helmops", "bundledeploy
   (kind) => `${FLEET}/${kind}`,
 );
 
+const deployments = `${FLEET}/bundledeployments?labelSelector=fleet.cattle.io/bundle-namespace=${workspace},fleet.cattle.io/repo-name=${repo}`;
+const target = `${FLEET}/namespaces/${workspace}/gitrepos/${repo}`;
+
+async function pageThrough(query) {
+  let token = "";
+  do token = (await call(`${query}&limit=500&continue=${token}`)).metadata.continue;
+  while (token);
+}
+
 if (mode === "watch") {
   for (const path of kinds) {
     const { resourceVersion } = (await call(`${path}?limit=1`)).metadata;
-    (await open(`${path}?watch=true&resourceVersion=${resourceVersion}`)).resume();
+    const events = await open(`${path}?watch=true&timeoutSeconds=7200&resourceVersion=${resourceVersion}`);
+    // A baseline that stopped watching would be too cheap.
+    events.resume().on("end", () => process.exit(1));
   }
   console.log("watching");
 } else if (mode === "list") {
-  for (const path of [...kinds, "/api/v1/namespaces", "/apis/cluster.x-k8s.io/v1beta2/clusters"]) {
-    let token = "";
-    do token = (await call(`${path}?limit=500&continue=${token}`)).metadata.continue;
-    while (token);
-  }
+  for (const path of kinds) await pageThrough(`${path}?`);
+} else if (mode === "read" || mode === "cached") {
+  await call(target);
+  for (const query of [
+    `/apis/batch/v1/namespaces/${workspace}/jobs?`,
+    `${FLEET}/namespaces/${workspace}/bundles?labelSelector=fleet.cattle.io/repo-name=${repo}`,
+    deployments,
+    `${FLEET}/namespaces/${workspace}/clusters?`,
+  ])
+    await (mode === "read" ? pageThrough(query) : call(`${query}&resourceVersion=0`));
 } else {
-  const deployments = `${FLEET}/bundledeployments?labelSelector=fleet.cattle.io/bundle-namespace=${workspace},fleet.cattle.io/repo-name=${repo}`;
-  const target = `${FLEET}/namespaces/${workspace}/gitrepos/${repo}`;
   const events = await open(
     `${deployments}&watch=true&resourceVersion=${(await call(deployments)).metadata.resourceVersion}`,
   );

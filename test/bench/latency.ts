@@ -1,112 +1,103 @@
-import { GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
-import { until } from "../../infra/sandbox/until.ts";
-import { launch } from "../support/cli.ts";
-import { startSandbox } from "../support/control-plane.ts";
-import { bundleAt, registerCluster, startFleet } from "../support/fleet.ts";
-import { compareRollouts, withRun } from "../support/fleet-rollout.ts";
-import * as make from "../support/objects.ts";
-import { delay } from "../support/paused-clock.ts";
-import { BARE, duration, median, observer, quantile, report, times } from "./measure.ts";
+// Single changes on a small site.
+import { setTimeout as sleep } from "node:timers/promises";
+import { untilNobodyWrites } from "../support/fleet.ts";
+import { duration, during, median, observer, range, report, reportRatio, skip, spread, tally } from "./measure.ts";
+import { countsClusters, MODES, startBare } from "./product.ts";
+import { observeCounts, rightCounts } from "./rollout.ts";
 
-const workspace = "small";
-const CLUSTERS = ["a", "b", "c"];
-const ROLLOUTS = 5;
-
-/** From sending one deployment's change until a watch shows the repo's right status. The changes are far enough apart to be lone ones. */
-async function latencies(sandbox, count, apartMs) {
-  const deployment = make.bundleDeployment({ workspace, cluster: "a", bundle: "web-app" });
-  const repos = await observer(sandbox, GIT_REPO, { namespace: workspace });
-  const samples = [];
-  for (let index = 0; index < count; index++) {
-    await delay(apartMs);
-    const ready = index % 2 === 1;
-    const seen = repos.seen(({ status }) => status.readyClusters === (ready ? 3 : 2));
-    const startedAt = performance.now();
-    await sandbox.admin.patchStatus(deployment, { ready });
-    samples.push((await seen) - startedAt);
-  }
-  repos.stop();
-  return samples;
-}
-
-async function withBare(sandbox, mode, ...args) {
-  const script = launch(process.execPath, [BARE, mode, sandbox.kubeconfig(), ...args]);
-  await until("the bare script", () => script.stdout);
-  return { stop: () => script.child.kill() };
-}
-
-async function during(starting, measure) {
-  const companion = await starting;
-  const samples = await measure();
-  await companion.stop();
-  return samples;
-}
-
-const spread = (samples) => `median ${duration(median(samples))}, p99 ${duration(quantile(samples, 0.99))}`;
-
-export async function latency() {
-  const sandbox = await startSandbox();
-  const namespaces = [workspace, ...CLUSTERS.map((cluster) => make.clusterNamespace(workspace, cluster))].map((name) =>
-    make.namespace(name),
+/** From sending one deployment's change until a watch shows its repo right. The pauses make each change a lone one. */
+export function latencies(sandbox, { repo, deployment, clusters }, count, apartMs) {
+  return during(
+    observer(sandbox, ["gitrepos"], ({ status }) => status.readyClusters),
+    async (seen) => {
+      const samples = [];
+      for (const index of range(count)) {
+        await sleep(apartMs);
+        const ready = index % 2 === 1;
+        const startedAt = performance.now();
+        await sandbox.admin.patchStatus(deployment, { ready });
+        samples.push((await seen.reached([[repo, ready ? clusters : clusters - 1]], 60_000)) - startedAt);
+      }
+      return samples;
+    },
   );
-  const deployments = CLUSTERS.map((cluster) =>
-    make.bundleDeployment({ workspace, cluster, bundle: "web-app", repo: "web", resources: 9 }),
-  );
-  await sandbox.admin.create(...namespaces, make.gitRepo(workspace, "web"), ...deployments);
+}
+
+export async function oneChange({ sandbox, repos: [repo] }) {
+  const subject = { repo, deployment: repo.deployments[0], clusters: repo.deployments.length };
+  const measure = () => latencies(sandbox, subject, 20, 200);
   const [ours, bare] = [[], []];
-  for (let round = 0; round < 2; round++) {
-    const measure = () => latencies(sandbox, 60, 200);
-    ours.push(...(await during(withRun(sandbox), measure)));
-    bare.push(...(await during(withBare(sandbox, "react", workspace, "web"), measure)));
+  for (const _ of range(2)) {
+    ours.push(...(await during(MODES.run(sandbox), measure)));
+    bare.push(...(await during(startBare(sandbox, "react", repo.metadata.namespace, repo.metadata.name), measure)));
   }
-  await sandbox.stop();
-  const ratio = median(ours) / median(bare);
-  report("one change to the right status", `${spread(ours)}; bare ${spread(bare)}: ${times(ratio)}`, "2x", ratio <= 2);
+  const figures = `${spread(ours)}; the bare script ${spread(bare)}`;
+  reportRatio("one change in a small repo", figures, median(ours), median(bare), 0.8);
 }
 
-export async function besideFleet() {
-  const sandbox = await startSandbox();
-  const fleet = await startFleet(sandbox);
-  const repo = fleet.gitRepo(workspace, "web");
-  await sandbox.admin.create(make.namespace(workspace), repo, bundleAt(workspace, "web", "v1"));
-  for (const name of CLUSTERS) await registerCluster(sandbox.admin, workspace, name);
-  await until("Fleet's rollout", async () => (await sandbox.admin.get(repo)).status?.readyClusters === 3);
+/** As an agent reports a resource that was edited by hand, and then that it is back. */
+const drifted = (site, modified) => ({
+  nonModified: !modified,
+  modifiedStatus: modified ? [{ apiVersion: "v1", kind: "ConfigMap", namespace: "web", name: "settings" }] : null,
+  resourceCounts: { ready: site.resources - Number(modified), modified: Number(modified) },
+});
 
-  // Past Fleet's own 3 s delay, so that no change rides on the timer of the one before.
-  const alone = await latencies(sandbox, 10, 4000);
-  const beside = await during(withRun(sandbox), () => latencies(sandbox, 10, 4000));
-  const ratio = median(alone) / median(beside);
-  report(
-    "the same beside Fleet",
-    `median ${duration(median(beside))}; Fleet alone ${duration(median(alone))}: ${times(ratio)} sooner`,
-    "20x",
-    ratio >= 20,
+export async function drift(site) {
+  const what = "drift reaches the Cluster, and then its group";
+  if (!countsClusters) return skip(what, "this build has no cluster-counts");
+  const [deployment] = site.deployments();
+  const { cluster } = deployment;
+  const [toCluster, toGroup] = [[], []];
+  await during(MODES.run(site.sandbox), () =>
+    during(observeCounts(site), async (seen) => {
+      for (const index of range(6)) {
+        await sleep(500);
+        const modified = index % 2 === 0;
+        const startedAt = performance.now();
+        await site.admin.patchStatus(deployment, drifted(site, modified));
+        const reaches = (target) => seen.reached([[target, site.total(target) - Number(modified)]], 60_000);
+        toCluster.push((await reaches(cluster)) - startedAt);
+        toGroup.push((await reaches(cluster.group)) - startedAt);
+      }
+    }),
   );
+  report(what, `${duration(median(toCluster))}, then ${spread(toGroup)}`, "1 s", Math.max(...toGroup) <= 1000);
+}
 
-  // Any second watcher raises Fleet's conflicts. `watched` tells that effect from ours.
-  const companions = { alone() {}, watched: () => withBare(sandbox, "watch"), beside: withRun };
-  const totals = await compareRollouts(sandbox, fleet, ROLLOUTS, companions);
-  for (const [name, key, baseline, otherwise] of [
-    ["status writes", "statusWrites", "alone", "alone"],
-    ["conflicts", "conflicts", "alone", "alone"],
-    ["conflicts", "conflicts", "watched", "beside an idle watcher"],
-  ]) {
-    const [without, withUs] = [totals[baseline][key], totals.beside[key]];
-    report(
-      `Fleet's ${name} in ${ROLLOUTS} rollouts to 500 clusters`,
-      `${withUs} with us, ${without} ${otherwise}: ${times(withUs / without)}`,
-      "1.25x",
-      withUs <= 1.25 * without,
-    );
-  }
-  report(
-    "  of its status writes, to the GitRepo and the group",
-    `${totals.beside.repoWrites} and ${totals.beside.groupWrites} with us, ${totals.alone.repoWrites} and ${totals.alone.groupWrites} without`,
-  );
-  report(
-    "  our writes",
-    `${totals.beside.ourWrites}, of which ${totals.beside.ourLabelWrites} to labels; ${totals.beside.contested} scopes contested`,
-  );
-  await fleet.stop();
-  await sandbox.stop();
+export async function events(site) {
+  const { admin, sandbox } = site;
+  const [deployment] = site.deployments();
+  const { repo, cluster } = deployment;
+  await during(MODES.forward(sandbox), async ({ functions: { aws } }) => {
+    const count = async (what, expected, change) => {
+      const before = aws.accepted.length;
+      await change();
+      await untilNobodyWrites(() => aws.accepted);
+      const slices = aws.accepted.slice(before).map(({ slice }) => slice);
+      report(`events for ${what}`, tally(slices), String(expected), slices.length === expected);
+    };
+    await count("changes that leave nothing wrong (a check-in, a label, a release)", 0, async () => {
+      await admin.patchStatus(cluster, { agent: { lastSeen: new Date().toISOString() } });
+      await admin.label(cluster, { floor: "2" });
+      await admin.patchStatus(deployment, { release: "web/web:2" });
+    });
+    await during(observeCounts(site), async (seen) => {
+      await count("one repair", 1, async () => {
+        await admin.patchStatus(repo, { resourceCounts: { ready: 0 } });
+        await seen.reached(rightCounts(site, [repo]), 60_000);
+      });
+      const targets = countsClusters ? [repo, cluster, cluster.group] : [repo];
+      await count(
+        `a change that needs ${tally(targets.map(({ kind }) => kind))} repaired`,
+        targets.length,
+        async () => {
+          await admin.patchStatus(deployment, drifted(site, true));
+          await seen.reached(
+            targets.map((target) => [target, site.total(target) - 1]),
+            60_000,
+          );
+        },
+      );
+    });
+  });
 }

@@ -1,92 +1,70 @@
-import { createWriteStream, rmSync, statSync } from "node:fs";
-import { join } from "node:path";
-import { pipeline } from "node:stream/promises";
-import { createGzip } from "node:zlib";
-import { dump } from "js-yaml";
-import { pack } from "tar-stream";
-import { cliJson, EXECUTABLE } from "../support/cli.ts";
-import { scratch } from "../support/loopback.ts";
-import { FLEET_API } from "../support/objects.ts";
-import { BARE, duration, inTurns, number, report, timed, times } from "./measure.ts";
+import { EXECUTABLE, launch } from "../support/cli.ts";
+import { untilIdle } from "../support/usage.ts";
+import { duration, inTurns, report, reportRatio, skip, timed } from "./measure.ts";
+import { BARE, hasWait } from "./product.ts";
+import { COMMIT } from "./site.ts";
 
-/** Repairs the site, then times a backfill that finds nothing. */
-export async function backfill(site, smaller) {
-  await cliJson(["backfill", ...site.flags]);
-  const [ours, bare] = await inTurns(
-    3,
-    () => timed([EXECUTABLE, "backfill", ...site.flags]),
-    () => timed([BARE, "list", site.flags[1]]),
+/** A long run evens out its own noise. */
+const roundsFor = (site) => (site.size > 5000 ? 1 : 2);
+const ours =
+  (site, ...args) =>
+  () =>
+    timed([EXECUTABLE, ...args, ...site.flags]);
+const bare =
+  (site, mode, ...args) =>
+  () =>
+    timed([BARE, mode, site.flags[1], ...args]);
+
+export async function wholeSite(site) {
+  const [listing, backfill, show] = await inTurns(
+    roundsFor(site),
+    bare(site, "list"),
+    ours(site, "backfill", "-o", "json"),
+    ...(hasWait ? [ours(site, "show", "--exit-code")] : []),
   );
-  if (!smaller) return ours;
-  const [ratio, growth] = [ours.ms / bare.ms, ours.ms / smaller.ms];
-  report(
-    `backfill with no drift at ${number(site.size)}`,
-    `${duration(ours.ms)}; bare listing ${duration(bare.ms)}: ${times(ratio)}`,
-    "1.5x",
-    ratio <= 1.5,
-  );
-  report("  against a tenth of the objects", `${duration(smaller.ms)}: ${times(growth)}`, "12x", growth <= 12);
-  report("  peak resident", `${ours.mib} MiB`, "250 MiB at 50,000", ours.mib <= 250);
-  return ours;
+  const { checked, patched } = JSON.parse(backfill.stdout).totals;
+  if (checked < site.size || patched > 0) throw new Error(`backfill checked ${checked} and patched ${patched}`);
+  const compare = (what, { ms, mib }, limit) => {
+    reportRatio(what, `${duration(ms)}; a bare listing ${duration(listing.ms)}`, ms, listing.ms, limit);
+    report("  peak memory", `${mib} MiB; the bare listing ${listing.mib} MiB`, "250 MiB at 50,000", mib <= 250);
+  };
+  compare("`backfill` with no drift", backfill, 1.5);
+  if (show) compare("`show`", show, 1.3);
+  else skip("`show` without a name", "this build lacks it");
 }
 
-async function* objectsOf({ sandbox }) {
-  for (const plural of ["clustergroups", "clusters", "gitrepos", "bundles", "bundledeployments"]) {
-    let token = "";
-    do {
-      const page = await sandbox.admin.request("GET", `/apis/${FLEET_API}/${plural}?limit=500&continue=${token}`);
-      yield* page.items;
-      token = page.metadata.continue;
-    } while (token);
-  }
+export async function oneSource(site) {
+  const { namespace, name } = site.repos[0].metadata;
+  const [read, cached, show, wait] = await inTurns(
+    roundsFor(site),
+    bare(site, "read", namespace, name),
+    bare(site, "cached", namespace, name),
+    ours(site, "show", name, "-n", namespace),
+    ...(hasWait ? [ours(site, "wait", name, "-n", namespace, "--revision", COMMIT, "--timeout", "5m")] : []),
+  );
+  const compare = (what, { ms, mib }) => {
+    const baselines = `the source from the server's cache ${duration(cached.ms)}, by a bare consistent read ${duration(read.ms)}`;
+    reportRatio(what, `${duration(ms)}, ${mib} MiB; ${baselines}`, ms, read.ms, 1.3);
+  };
+  compare("`show NAME`", show);
+  if (!wait) return skip("`wait`", "this build lacks it");
+  compare("`wait` for a revision that is live", wait);
+  await afterTheProof(site);
 }
 
-const yaml = (value) => dump(value, { noRefs: true, seqNoIndent: true });
-
-const FORMATS = {
-  "fleet dump": async (objects, file) => {
-    const archive = pack();
-    const written = pipeline(archive, createGzip(), file);
-    for await (const one of objects)
-      archive.entry({ name: `${one.kind.toLowerCase()}s_${one.metadata.namespace}_${one.metadata.name}` }, yaml(one));
-    archive.finalize();
-    await written;
-  },
-  "kubectl -o yaml": (objects, file) =>
-    pipeline(async function* () {
-      yield "apiVersion: v1\nitems:\n";
-      for await (const one of objects) yield yaml([one]);
-      yield "kind: List\n";
-    }, file),
-  "kubectl -o json": (objects, file) =>
-    pipeline(async function* () {
-      let before = '{\n    "apiVersion": "v1",\n    "items": [\n';
-      for await (const one of objects) {
-        yield before + JSON.stringify(one, null, 4).replace(/^/gm, "        ");
-        before = ",\n";
-      }
-      yield '\n    ],\n    "kind": "List"\n}\n';
-    }, file),
-};
-
-export async function checkFiles(site, smaller) {
-  const results = {};
-  for (const [format, write] of Object.entries(FORMATS)) {
-    const path = join(scratch(), "saved");
-    await write(objectsOf(site), createWriteStream(path));
-    const { ms, mib, stdout } = await timed([EXECUTABLE, "check", "-f", path, "-o", "json"]);
-    if (JSON.parse(stdout).totals.checked < site.size) throw new Error(`check -f did not read all of the ${format}`);
-    results[format] = ms;
-    const growth = ms / smaller?.[format];
-    const figure = `${Math.round(statSync(path).size / 2 ** 20)} MiB file, ${duration(ms)} (${times(growth)} that of a tenth), ${mib} MiB resident`;
-    if (smaller)
-      report(
-        `check -f, ${format} of ${number(site.size)}`,
-        figure,
-        "linear, 500 MiB at 50,000",
-        growth <= 12 && mib <= 500,
-      );
-    rmSync(path);
+/** The last deployment turns ready while `wait` waits. */
+async function afterTheProof({ admin, sandbox, flags, repos: [{ metadata, deployments }] }) {
+  await admin.patchStatus(deployments[0], { ready: false });
+  const wait = launch(process.execPath, [EXECUTABLE, "wait", metadata.name, "-n", metadata.namespace, ...flags]);
+  let provenAt;
+  try {
+    await untilIdle(sandbox, wait.child.pid);
+  } finally {
+    provenAt = performance.now();
+    await admin.patchStatus(deployments[0], { ready: true });
   }
-  return results;
+  const { code, stdout, stderr } = await wait.exited;
+  if (code !== 0) throw new Error(`wait exited ${code}:\n${stdout}${stderr}`);
+  const ms = performance.now() - provenAt;
+  report("`wait` returns after the proof", duration(ms), "1 s", ms <= 1000);
 }

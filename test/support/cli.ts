@@ -1,11 +1,14 @@
 import { spawn } from "node:child_process";
 import { once } from "node:events";
+import { resolve } from "node:path";
 import { fileURLToPath } from "node:url";
 import { onCleanup } from "../../infra/sandbox/cleanup.ts";
 import { until } from "../../infra/sandbox/until.ts";
 
 export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
-export const EXECUTABLE = `${ROOT}dist/fleet-status.js`;
+/** The benchmark can be pointed at another build. */
+export const DIST = resolve(process.env.FLEET_STATUS_DIST ?? `${ROOT}dist`);
+export const EXECUTABLE = `${DIST}/fleet-status.js`;
 
 /** Nothing of this machine's own clusters or AWS accounts reaches a program under test. */
 export const ISOLATED_ENV = {

@@ -1,16 +1,14 @@
 import { createHash } from "node:crypto";
 import pMap from "p-map";
-import { BUNDLE_DEPLOYMENT } from "../../functions/lib/fleet/kinds.ts";
 import * as label from "../../functions/lib/fleet/labels.ts";
-import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { Program } from "../../infra/sandbox/program.ts";
 import { freePort } from "../../infra/sandbox/sandbox.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { sharedAbortController } from "../../infra/timing.ts";
 import { ISOLATED_ENV } from "./cli.ts";
-import { hasRealCrds, transportTo } from "./control-plane.ts";
+import { hasRealCrds } from "./control-plane.ts";
 import { serveHttp } from "./loopback.ts";
 import * as make from "./objects.ts";
+import { watchFleet } from "./watch.ts";
 
 const BINARY = process.env.FLEET_CONTROLLER;
 const SYSTEM = "cattle-fleet-system";
@@ -19,15 +17,20 @@ const SYSTEM = "cattle-fleet-system";
 export const withoutFleet =
   (!BINARY && "FLEET_CONTROLLER is not set") || (!hasRealCrds && "REAL_CRDS has no CRDs of Fleet's");
 
-/** Fleet's controllers for clusters, groups, Bundles and GitRepo status, with every listener on loopback. */
-export async function startFleet(sandbox) {
+/** The objects that tell which Fleet is installed, and with which settings. */
+export function fleetInstallation(settings = {}) {
   const config = {
     apiVersion: "v1",
     kind: "ConfigMap",
     metadata: { namespace: SYSTEM, name: "fleet-controller" },
-    data: { config: "{}" },
+    data: { config: JSON.stringify(settings) },
   };
-  await sandbox.admin.create(make.namespace(SYSTEM), config, make.fleetController("rancher/fleet:v0.16.1"));
+  return [make.namespace(SYSTEM), config, make.fleetController("rancher/fleet:v0.16.1")];
+}
+
+/** Fleet's controllers for clusters, groups, Bundles and GitRepo status, with every listener on loopback. */
+export async function startFleet(sandbox) {
+  await sandbox.admin.create(...fleetInstallation());
   const env = {
     ...ISOLATED_ENV,
     KUBECONFIG: sandbox.kubeconfig(sandbox.tokens.fleet),
@@ -87,23 +90,15 @@ export function bundleAt(workspace, repo, commit, clusterSelector = {}) {
 
 /** Applies each new deployment, eight at a time, and reports it ready with nine resources. */
 async function playAgents(sandbox) {
-  const stopping = sharedAbortController();
-  const client = new KubeClient(transportTo(sandbox, sandbox.tokens.admin));
+  const stopping = new AbortController();
+  const changes = await watchFleet(sandbox, "bundledeployments", stopping.signal);
   async function* unapplied() {
     const reported = new Map();
-    for (let version = await client.currentVersion(BUNDLE_DEPLOYMENT, {}, stopping.signal); ; ) {
-      for await (const { type, object, resourceVersion } of await client.watch(
-        BUNDLE_DEPLOYMENT,
-        {},
-        { version, seconds: 3600 },
-        stopping.signal,
-      )) {
-        version = resourceVersion;
-        const wanted = object.spec?.deploymentID;
-        if (type === "DELETED" || !wanted || reported.get(object.metadata.uid) === wanted) continue;
-        reported.set(object.metadata.uid, wanted);
-        yield object;
-      }
+    for await (const { type, object } of changes) {
+      const wanted = object.spec?.deploymentID;
+      if (type === "DELETED" || !wanted || reported.get(object.metadata.uid) === wanted) continue;
+      reported.set(object.metadata.uid, wanted);
+      yield object;
     }
   }
   const apply = async (deployment) => {
@@ -115,9 +110,7 @@ async function playAgents(sandbox) {
     };
     await sandbox.admin.patchStatus(deployment, status).catch(() => {});
   };
-  const working = pMap(unapplied(), apply, { concurrency: 8 }).catch((error) => {
-    if (!stopping.signal.aborted) throw error;
-  });
+  const working = pMap(unapplied(), apply, { concurrency: 8 });
   return {
     stop() {
       stopping.abort();
