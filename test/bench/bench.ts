@@ -34,7 +34,7 @@ const OTHER_PARTS = {
   drift: () => on(SMALL, drift),
   events: () => on(SMALL, events),
   commits: () => on({ clusters: clusters(50), repos: repos(1000), reach: 1 }, manyBundles),
-  values: () => largeValues(clusters(600), options.values),
+  values: () => on({ clusters: clusters(600), repos: 1 }, (site) => largeValues(site, options)),
   huge: () => on({ clusters: clusters(1500), repos: 2 }, rollOutWithRun),
   tiny: () => on({ clusters: clusters(50), repos: repos(2000), reach: 1 }, rollOutWithRun),
   workspaces: () => on({ workspaces: repos(100), clusters: 5, repos: 4 }, rollOutWithRun),
@@ -52,6 +52,7 @@ const options = new Command("npm run bench --")
   .option("--by-repo", "roll out repo by repo, instead of cluster by cluster")
   .option("--rounds <count>", "rollouts in each set-up beside Fleet", Number, 3)
   .addOption(new Option("--values <shapes...>", "the shapes of values to try").choices(shapes).default(shapes))
+  .option("--managed-fields", "let the server track those values key by key, which takes four times as long")
   .option("--keep <folder>", "keep each seeded etcd folder there, and start from it the next time")
   .addHelpText(
     "after",

@@ -1,9 +1,8 @@
 // New commits, which make the product write to the deployments themselves.
 import { peakMiB } from "../support/usage.ts";
 import { duration, during, eightAtATime, msOf, number, observer, range, report } from "./measure.ts";
-import { MODES } from "./product.ts";
+import { countsClusters, MODES } from "./product.ts";
 import { observeCounts, rightCounts } from "./rollout.ts";
-import { Site } from "./site.ts";
 
 const COMMIT_LABEL = "fleet.cattle.io/commit";
 const GIVE_UP_MS = 45_000;
@@ -51,36 +50,48 @@ function filled(memberOf) {
 }
 
 export const VALUE_SHAPES = {
-  none: () => undefined,
   string: () => ({ certificates: "x".repeat(VALUES_CHARS) }),
   keys: () => filled((index) => `value-${String(index).padStart(5, "0")}`),
   nested: () => filled(() => range(12).reduce((inner, depth) => ({ [`level${depth}`]: inner, enabled: true }), "leaf")),
 };
 
-/** Through start-up, a new count from every agent, and a new commit. The shape `none` is the baseline. */
-export async function largeValues(clusters, shapes) {
+/** To track each key in `managedFields` costs the server four times the CPU, and can double an object's size. */
+function giveValues(site, values, managedFields) {
+  const patch = { metadata: managedFields ? {} : { managedFields: [{}] }, spec: { options: { helm: { values } } } };
+  return eightAtATime(site.deployments(), (deployment) => site.admin.patch(deployment, patch));
+}
+
+/** Through start-up, a new count from every agent, and a new commit. */
+async function reportPeak(site, what, limit) {
+  await during(MODES.run(site.sandbox), async ({ child }) => {
+    const started = peakMiB(child.pid);
+    await during(observeCounts(site), async (seen) => {
+      await site.reportMore();
+      await seen.reached(rightCounts(site, countsClusters ? [...site.repos, ...site.groups] : site.repos));
+    });
+    const changed = peakMiB(child.pid);
+    await during(observeLabels(site), async (seen) => {
+      const commit = nextCommit();
+      await label(site, bundlesOf(site), commit);
+      await seen.reached(labelled(site, commit));
+    });
+    const peak = peakMiB(child.pid);
+    report(
+      `peak memory of \`run\` with ${site.size} deployments of ${what}`,
+      `${peak} MiB (${started} after start-up, ${changed} before the new commit)`,
+      ...(limit ? [`${limit} MiB`, peak <= limit] : []),
+    );
+  });
+}
+
+export async function largeValues(site, { values: shapes, managedFields }) {
+  await reportPeak(site, "no values");
+  let before = {};
   for (const shape of shapes) {
     const values = VALUE_SHAPES[shape]();
-    await during(Site.start({ clusters, repos: 1, values }), (site) =>
-      during(MODES.run(site.sandbox), async ({ child }) => {
-        const started = peakMiB(child.pid);
-        await during(observeCounts(site), async (seen) => {
-          await site.reportMore();
-          await seen.reached(rightCounts(site, site.repos));
-        });
-        const changed = peakMiB(child.pid);
-        await during(observeLabels(site), async (seen) => {
-          const commit = nextCommit();
-          await label(site, bundlesOf(site), commit);
-          await seen.reached(labelled(site, commit));
-        });
-        const peak = peakMiB(child.pid);
-        report(
-          `peak memory of \`run\` with ${clusters} deployments of ${values ? `200 KB of values (${shape})` : "no values"}`,
-          `${peak} MiB (${started} after start-up, ${changed} before the new commit)`,
-          ...(values ? ["200 MiB", peak <= 200] : []),
-        );
-      }),
-    );
+    const removed = Object.fromEntries(Object.keys(before).map((key) => [key, null]));
+    await giveValues(site, { ...removed, ...values }, managedFields);
+    before = values;
+    await reportPeak(site, `200 KB of values (${shape}, ${managedFields ? "with" : "no"} managedFields)`, 200);
   }
 }

@@ -1,4 +1,5 @@
-import { cpSync, existsSync, renameSync, rmSync } from "node:fs";
+import { execFileSync } from "node:child_process";
+import { cpSync, existsSync, readFileSync, renameSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { until } from "../../infra/sandbox/until.ts";
 import { startSandbox } from "../support/control-plane.ts";
@@ -17,6 +18,20 @@ const holding = (...types) => types.map((type) => ({ type, status: "True", lastU
 const allReady = (count) => ({ ready: count, desiredReady: count });
 const ref = (kind, namespace, name) => ({ apiVersion: make.FLEET_API, kind, metadata: { namespace, name } });
 
+/** Restores from the database alone, as the same member: a newer etcd cannot replay an older one's log. */
+async function keepData(sandbox, data, kept) {
+  const part = `${kept}.part`;
+  const flags = readFileSync(`/proc/${sandbox.etcdPid}/cmdline`, "utf8").split("\0");
+  const member = flags.filter((flag) => flag.startsWith("--initial-"));
+  const restore = ["snapshot", "restore", join(data, "member/snap/db"), "--skip-hash-check", "--data-dir", part];
+  rmSync(part, { recursive: true, force: true });
+  await untilIdle(sandbox);
+  await sandbox.restart(() =>
+    execFileSync(join(sandbox.binaries, "etcdctl"), [...restore, ...member], { stdio: "pipe" }),
+  );
+  renameSync(part, kept);
+}
+
 /**
  * A management cluster without Fleet, in which every source is live and every count is right. Each workspace has
  * `clusters` and `repos`, and each repo deploys one Bundle to `reach` of the clusters: by default, to all.
@@ -29,8 +44,7 @@ export class Site {
   clusters = [];
   groups = [];
 
-  constructor({ workspaces = 1, clusters, repos, reach = clusters, values }) {
-    this.values = values;
+  constructor({ workspaces = 1, clusters, repos, reach = clusters }) {
     this.workspaces = range(workspaces).map((index) => (index === 0 ? "fleet-default" : `team-${index}`));
     for (const workspace of this.workspaces) this.#plan(workspace, Math.min(clusters, repos * reach), repos, reach);
     this.size = workspaces * repos * reach;
@@ -74,12 +88,7 @@ export class Site {
       });
     } else {
       await site.#seed();
-      if (kept) {
-        await sandbox.restart(() => {
-          cpSync(data, `${kept}.part`, { recursive: true });
-          renameSync(`${kept}.part`, kept);
-        });
-      }
+      if (kept) await keepData(sandbox, data, kept);
     }
     await site.#untilCached();
     return site;
@@ -235,7 +244,7 @@ export class Site {
       spec: {
         deploymentID: DEPLOYMENT_ID,
         stagedDeploymentID: DEPLOYMENT_ID,
-        options: { ...options, helm: { ...options.helm, values: this.values } },
+        options,
         stagedOptions: options,
       },
       status: {
