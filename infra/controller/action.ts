@@ -15,6 +15,8 @@ export class Tracked implements Key {
   cause: Cause = { reason: "start" };
   /** The stored values may come from inputs as new as this version, so older inputs must not overwrite them. */
   writtenAt = "";
+  /** The version of the target in the store when a patch from there last conflicted. */
+  conflictedAt: string | undefined;
   /** We have already waited a moment for the inputs to reach `writtenAt`. */
   waited = false;
   drifted = 0;

@@ -1,5 +1,5 @@
 import type { SeenVersions } from "../../events/change-event.ts";
-import { resourceName, selectsAcrossNamespaces } from "../../functions/lib/kube/kind.ts";
+import { namesOneObject, resourceName, selectsAcrossNamespaces } from "../../functions/lib/kube/kind.ts";
 import { isOlder } from "../../functions/lib/kube/model.ts";
 import { requiredInputs } from "../../functions/lib/reconcile/availability.ts";
 import { targetsOf } from "../../functions/lib/reconcile/evaluate.ts";
@@ -19,9 +19,10 @@ export function newest(versions: readonly string[]): string {
 }
 
 /** Whether the store's inputs are as new as any that the stored values may come from. A watch can lag another. */
-export function hasCaughtUp({ slice, writtenAt }: Tracked, store: Store): boolean {
+export function hasCaughtUp({ slice, scope, writtenAt, conflictedAt }: Tracked, store: Store): boolean {
   return (
     modelsOf(slice).every((model) => store.table(model).state.name !== "syncing") &&
+    targetsOf(slice, store, scope).every(({ target }) => target.resourceVersion !== conflictedAt) &&
     requiredInputs(slice).every((model) => !isOlder(store.table(model).version, writtenAt))
   );
 }
@@ -31,14 +32,17 @@ export function seenVersions(tracked: Tracked, store: Store, watches: Watches): 
   const { slice, scope, size, writtenAt } = tracked;
   if (size > MAX_CACHED_OBJECTS) return undefined;
   const versions: SeenVersions = {};
-  const targets = targetsOf(slice, store, scope);
-  const [first] = targets;
-  if (first) versions[resourceName(first.model)] = newest(targets.map(({ target }) => target.resourceVersion));
-  for (const model of slice.readsLive ? [] : requiredInputs(slice)) {
-    const version = watches.cacheVersion(model);
-    if (version !== undefined && !isOlder(version, writtenAt)) versions[resourceName(model)] = version;
+  for (const { model, query, optional } of readsOf(slice, scope)) {
+    const isTarget = slice.targets.models.includes(model);
+    // A lone target is not listed. Its version tells the reader that our inputs' version is good for it.
+    const version =
+      isTarget && namesOneObject(model, query)
+        ? store.table(model).get(query)?.resourceVersion
+        : watches.cacheVersion(model);
+    const usable = isTarget || !(optional || slice.readsLive || isOlder(version ?? "", writtenAt));
+    if (version && usable) versions[resourceName(model)] = version;
   }
-  return versions;
+  return Object.keys(versions).length > 0 ? versions : undefined;
 }
 
 /** From how many such scopes one read of everything costs the API server less than a read of each. */

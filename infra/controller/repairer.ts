@@ -68,7 +68,13 @@ export class Repairer implements Action {
         if (fromStore && first?.tracked.writtenAt === target.resourceVersion) first.tracked.writtenAt = inputsVersion;
       },
     };
-    if (fromStore && first) return [await writeAll(slice, first.findings, options)];
+    if (fromStore && first) {
+      const report = await writeAll(slice, first.findings, { ...options, watched: true });
+      if (report.entries.some(({ result, requeue }) => result.outcome === "held" && requeue)) {
+        first.tracked.conflictedAt = first.findings.repairs[0]?.target.resourceVersion;
+      }
+      return [report];
+    }
 
     const firstLook = lookAt(
       slice,

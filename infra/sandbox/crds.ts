@@ -44,7 +44,7 @@ const REPO: Extras = {
 };
 
 export const FLEET_CRDS: readonly Manifest[] = [
-  fleetCrd("Cluster"),
+  fleetCrd("Cluster", { statusFields: ["readyHelmOps"] }),
   fleetCrd("ClusterGroup", { columns: { "Clusters-Ready": ".status.display.readyClusters" } }),
   fleetCrd("GitRepo", REPO),
   fleetCrd("HelmOp", REPO),

@@ -22,7 +22,13 @@ export function workspaceChanges(admin, workspace, random) {
   const capiNamespace = make.namespace(`${workspace}-capi`);
   const counts = () => ({ ...make.readyCounts(below(4)), missing: below(2) });
   const kinds = {
-    cluster: CLUSTERS.map((name) => make.fleetObject("Cluster", workspace, name, { labels: { env: "prod" } })),
+    cluster: CLUSTERS.map((name) =>
+      make.fleetObject("Cluster", workspace, name, {
+        labels: { env: "prod" },
+        // One has no namespace yet, so its own counts are held and keep whatever Fleet wrote.
+        status: { namespace: name === "c-2" ? undefined : make.clusterNamespace(workspace, name) },
+      }),
+    ),
     group: ["edge", "all"].map((name) => make.fleetObject("ClusterGroup", workspace, name, { spec: { selector: {} } })),
     repo: [...REPOS.map((name) => make.gitRepo(workspace, name)), make.fleetObject("HelmOp", workspace, "web")],
     bundle: BUNDLES.map((name) => make.bundle(workspace, name, "v1")),
@@ -51,6 +57,7 @@ export function workspaceChanges(admin, workspace, random) {
         resourceCounts: counts(),
       });
     },
+    () => admin.patchStatus(any("cluster"), { namespace: make.clusterNamespace(workspace, pick(CLUSTERS)) }),
     () => admin.patch(any("group"), { spec: { selector: pick(SELECTORS) } }),
     () => admin.patch(kinds.repo[below(2)], { spec: { repo: chance(0.7) ? "https://git.example/x" : null } }),
     () =>

@@ -13,12 +13,14 @@ const ODDS = {
   "expired page token": 0.15,
   "410 in a watch": 0.03,
   "cut watch": 0.05,
+  "502 to a watch": 0.3,
   "silent watch": 0.03,
   "lagging watch": 0.2,
   "failed entry": 0.25,
   "failed publish": 0.15,
   "duplicate event": 0.2,
   "late event": 0.2,
+  "lost event": 0.2,
   "killed forwarder": 0.06,
   "second forwarder": 0.05,
 };
@@ -65,6 +67,8 @@ export class FaultyTransport {
   killed = false;
   /** Lets a test hold a write back. */
   beforeWrite = async () => {};
+  /** Lets a test answer a request with a status of its own. */
+  refuses = () => undefined;
 
   constructor(inner, faults, writes) {
     Object.assign(this, { inner, faults, writes });
@@ -82,20 +86,30 @@ export class FaultyTransport {
     if (isWrite && faults.strikes("409")) return answer(409);
     if (request.path.includes("continue=") && faults.strikes("expired page token")) return answer(410);
 
+    if (request.path.includes("watch=true") && faults.strikes("502 to a watch")) return answer(502);
+    const refusal = this.refuses(request);
+    if (refusal) return answer(refusal);
+
+    const write = { path: request.path };
     if (isWrite) {
       await this.beforeWrite();
+      // A patch that is sent again after a conflict was computed for the version that the first was locked to.
+      const { metadata, ...rest } = JSON.parse(request.body);
+      write.values = JSON.stringify({ ...rest, metadata: { ...metadata, resourceVersion: undefined } });
+      const first = this.writes.findLast(({ path, values }) => path === write.path && values === write.values);
+      write.computedFor = first?.conflicted ? first.computedFor : Number(metadata.resourceVersion);
       const plural = /(\w+)\/[^/]+(?:\/status)?\?/.exec(request.path.replace("/status?", "?"))[1];
-      this.writes.push({
-        path: request.path,
-        at: performance.now(),
-        trespasses: trespasses(plural, JSON.parse(request.body)),
-      });
+      this.writes.push(
+        Object.assign(write, { at: performance.now(), trespasses: trespasses(plural, JSON.parse(request.body)) }),
+      );
     }
     const response = await this.inner.send(request);
     if (request.path.includes("watch=true")) return { ...response, body: this.#stream(response.body, request) };
 
     const body = [];
     for await (const chunk of response.body) body.push(chunk);
+    write.conflicted = response.status === 409;
+    if (isWrite && response.status === 200) write.version = Number(JSON.parse(body.join("")).metadata.resourceVersion);
     if (faults.strikes("slow request")) await delay(faults.someMs());
     if (isWrite && faults.strikes("lost answer to a write")) throw new Unreachable("connection reset");
     return { ...response, body };

@@ -1,16 +1,20 @@
+import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { parseInvocation } from "../../functions/lib/lambda/invocation.ts";
 import { serve } from "../../functions/lib/lambda/serve.ts";
-import { Cluster } from "../../functions/lib/pass/cluster.ts";
 import { reasonToRetry } from "../../functions/lib/reconcile/report.ts";
+import { Store } from "../../functions/lib/store/store.ts";
 import { SLICES } from "../../functions/slices.ts";
-import { embed } from "../../infra/embedded/embedded.ts";
-import { Forwarder } from "../../infra/forwarder/forwarder.ts";
-import { never } from "../support/reconcile.ts";
+import { repairing } from "../../infra/controller/run.ts";
+import { forwarding } from "../../infra/forwarder/forward.ts";
 import { delay } from "../support/paused-clock.ts";
+import { never } from "../support/reconcile.ts";
 import { metric, recordingTelemetry } from "../support/telemetry.ts";
 import { FaultyTransport } from "./faults.ts";
 
 const STAGE = { slices: SLICES.map(({ name }) => name), scope: {}, dryRun: false, settings: {} };
+const LAMBDA_TRIES = 3;
+
+export const MODES = ["bus", "embedded"];
 
 /**
  * The real forwarder and functions, with the periodic sweep off. In mode `bus`, events cross a faulty bus to functions
@@ -18,41 +22,49 @@ const STAGE = { slices: SLICES.map(({ name }) => name), scope: {}, dryRun: false
  */
 export class Installation {
   writes = [];
+  /** Those that the bus accepted. */
+  events = [];
   processes = [];
-  #invocations = 0;
+  invocations = 0;
+  mostInvocations = 0;
   #all = [];
 
   constructor(transport, faults, mode) {
     Object.assign(this, { transport, faults, mode });
     this.functionsTransport = new FaultyTransport(transport, faults, this.writes);
-    this.functionsCluster = new Cluster(this.functionsTransport);
+    this.functionsClient = new KubeClient(this.functionsTransport);
   }
 
   /** Resolves when the new process watches. */
-  startProcess() {
+  startProcess({ slices = SLICES, sweepEveryMs = 0 } = {}) {
     const transport = new FaultyTransport(this.transport, this.faults, this.writes);
     const telemetry = recordingTelemetry();
-    const options = { cluster: new Cluster(transport), slices: SLICES, scope: {}, telemetry, pollMs: 1000 };
+    const options = { client: new KubeClient(transport), store: new Store(), slices, scope: {}, telemetry };
     const publisher = { batchSize: 10, publish: (events) => this.#publish(events, transport) };
-    const forwarder = this.mode === "bus" && new Forwarder({ ...options, publisher });
-    const service = forwarder
-      ? { forwarder, stop: () => forwarder.stop(0) }
-      : embed({ ...options, settings: {}, dryRun: false, sweepEveryMs: 0 });
-    const process = { transport, telemetry, service };
+    const running =
+      this.mode === "bus"
+        ? forwarding({ ...options, publisher, graceMs: 0 })
+        : repairing({ ...options, settings: {}, dryRun: false, sweepEveryMs });
+    const process = { transport, telemetry, running };
     this.processes.push(process);
     this.#all.push(process);
-    return service.forwarder.start();
+    return running.service.start();
   }
 
   /** Whatever the process had not yet handed over is lost. */
   killProcess() {
-    const { transport, service } = this.processes.shift();
+    const { transport, running } = this.processes.shift();
     transport.killed = true;
-    return service.stop();
+    return running.stop();
   }
 
   async stop() {
     while (this.processes.length > 0) await this.killProcess();
+  }
+
+  /** Every way to the API server that is in use. */
+  get transports() {
+    return [this.functionsTransport, ...this.processes.map(({ transport }) => transport)];
   }
 
   logs(msg) {
@@ -65,8 +77,8 @@ export class Installation {
   }
 
   async isIdle() {
-    const watching = this.processes.every(({ service }) => !service.forwarder.trouble);
-    return watching && this.#invocations === 0 && (await this.metric("pending_scopes")) === 0;
+    if (this.invocations > 0 || this.processes.some(({ running }) => running.service.trouble)) return false;
+    return (await this.metric("pending_scopes")) + (await this.metric("drifted_targets")) === 0;
   }
 
   async #publish(events, transport) {
@@ -74,20 +86,24 @@ export class Installation {
     if (this.faults.strikes("failed publish")) throw new Error("throttled");
     return events.map((event) => {
       if (this.faults.strikes("failed entry")) return "InternalFailure";
-      void this.#deliver(event);
+      this.events.push(event);
+      if (!this.faults.strikes("lost event")) void this.#deliver(event);
       if (this.faults.strikes("duplicate event")) void this.#deliver(event);
       return undefined;
     });
   }
 
-  /** Until it succeeds: Lambda's retries, and after them an operator's redrive of the failure queue. */
+  /** After Lambda's two retries the event is lost. */
   async #deliver(event) {
-    this.#invocations++;
+    this.mostInvocations = Math.max(this.mostInvocations, ++this.invocations);
     await delay(this.faults.strikes("late event") ? this.faults.someMs() : 1);
     const slice = SLICES.find(({ name }) => name === event["detail-type"]);
     const invocation = parseInvocation(slice.name, JSON.parse(JSON.stringify(event)));
-    const runtime = { cluster: this.functionsCluster, log() {}, signal: never };
-    while (reasonToRetry((await serve(slice, STAGE, invocation, runtime))[0])) await delay(this.faults.someMs());
-    this.#invocations--;
+    const runtime = { client: this.functionsClient, log() {}, signal: never };
+    for (let tries = 0; tries < LAMBDA_TRIES; tries++) {
+      if (!reasonToRetry((await serve(slice, STAGE, invocation, runtime))[0])) break;
+      await delay(this.faults.someMs());
+    }
+    this.invocations--;
   }
 }

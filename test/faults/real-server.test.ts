@@ -22,7 +22,7 @@ async function settle(installation) {
     "the installation to come to rest",
     async () => {
       const idle = await installation.isIdle();
-      const state = `${await installation.metric("events_published")} ${installation.writes.length}`;
+      const state = `${installation.events.length} ${installation.writes.length}`;
       if (!idle || state !== last.state) last = { state, at: performance.now() };
       return performance.now() - last.at > AT_REST_MS;
     },
@@ -31,7 +31,7 @@ async function settle(installation) {
 }
 
 test.each(SEEDS)("the promise holds on a real API server, seed %i", async (seed) => {
-  const { writes } = await runHistory(seed, seeded(seed), {
+  const { writes } = await runHistory(seed, seed % 4 < 2 ? "bus" : "embedded", seeded(seed), {
     admin: sandbox.admin,
     transport: transportTo(sandbox),
     longMs: 500,

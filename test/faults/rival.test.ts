@@ -37,7 +37,7 @@ test.each(fights)(
           (write) => write.path.includes(path) && write.at >= startedAt + from && write.at < startedAt + to,
         ).length;
       let fighting = true;
-      for (const transport of [installation.functionsTransport, installation.processes[0].transport]) {
+      for (const transport of installation.transports) {
         transport.beforeWrite = async () => void delay(afterMs).then(() => fighting && revert(admin));
       }
       await revert(admin);

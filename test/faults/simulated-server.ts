@@ -33,6 +33,13 @@ function selection(namespace, search) {
     labels.every(([key, value]) => object.metadata.labels?.[key] === value);
 }
 
+function objectsAt(resource, version) {
+  const objects = new Map(resource.objects);
+  for (const { key, before } of resource.log.filter((entry) => entry.version > version).reverse())
+    objects.set(key, before);
+  return [...objects.values()].filter(Boolean);
+}
+
 /**
  * As much of an API server as a history needs, on the paused clock. It is here for the number of histories that it
  * allows: the same histories also run on a real server, as does every test of how the API behaves.
@@ -45,6 +52,8 @@ export class SimulatedServer {
   #resources = new Map();
   #continuations = [];
   #random;
+  /** The paths of the product's requests. */
+  requests = [];
 
   constructor(random) {
     this.#random = random;
@@ -56,9 +65,19 @@ export class SimulatedServer {
 
   async send({ method, path, body, signal }) {
     signal.throwIfAborted();
+    this.requests.push(path);
     if (path.includes("watch=true")) return { status: 200, body: this.#watch(path, signal) };
     const reply = this.#exchange(method, path, body && JSON.parse(body));
     return { status: reply.status, body: [JSON.stringify(reply.body)] };
+  }
+
+  /** Every change so far, in order. */
+  history() {
+    return [...this.#resources.values()].flatMap(({ log }) => log).sort((a, b) => a.version - b.version);
+  }
+
+  objectsAt(version) {
+    return [...this.#resources.values()].flatMap((resource) => objectsAt(resource, version));
   }
 
   /** Ends every watch and forgets the past, as a restart does. */
@@ -128,10 +147,7 @@ export class SimulatedServer {
       // A cache that lags as far as it may, half of the time.
       const floor = Number(search.get("resourceVersion") ?? this.#version);
       version = this.#random.chance(0.5) ? floor : floor + this.#random.below(this.#version - floor + 1);
-      const objects = new Map(resource.objects);
-      for (const { key, before } of resource.log.filter((entry) => entry.version > version).reverse())
-        objects.set(key, before);
-      items = [...objects.values()].filter(selects);
+      items = objectsAt(resource, version).filter(selects);
     }
     const size = search.has("limit") ? Math.min(Number(search.get("limit")), PAGE_SIZE) : items.length;
     const token =

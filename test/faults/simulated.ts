@@ -4,6 +4,7 @@ import { seeded } from "../support/random.ts";
 import { Faults } from "./faults.ts";
 import { runHistory } from "./history.ts";
 import { Installation } from "./installation.ts";
+import { laggingOverwrite } from "./overwrites.ts";
 import { SimulatedServer } from "./simulated-server.ts";
 
 const MINUTE = 60_000;
@@ -22,9 +23,9 @@ async function simulation(seed, script) {
   }
 }
 
-export function simulatedHistory(seed) {
+export function simulatedHistory(seed, mode) {
   return simulation(seed, (server, random) =>
-    runHistory(seed, random, {
+    runHistory(seed, mode, random, {
       admin: server.admin,
       transport: server,
       longMs: 30_000,
@@ -33,16 +34,17 @@ export function simulatedHistory(seed) {
       // Longer than a silent watch, then the longest back-off, then the brake's longest gap.
       settle: () => delay(25 * MINUTE),
       quiet: () => delay(10 * MINUTE),
+      laggingOverwrite: (writes) => laggingOverwrite(server, writes),
     }),
   );
 }
 
 /** A scripted history with no random faults. The script starts the forwarder when it has set its scene. */
-export function scenario(mode, script) {
+export function scenario(mode, script, faults = []) {
   return simulation(0, async (server, random) => {
-    const installation = new Installation(server, new Faults(random, 1000, []), mode);
+    const installation = new Installation(server, new Faults(random, 1000, faults), mode);
     try {
-      return await script(server.admin, installation);
+      return await script(server.admin, installation, server);
     } finally {
       await installation.stop();
     }

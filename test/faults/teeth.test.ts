@@ -1,5 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
-import { Announcer } from "../../infra/forwarder/announcer.ts";
+import * as freshness from "../../infra/controller/freshness.ts";
+import { Scheduler } from "../../infra/controller/scheduler.ts";
+import * as triggers from "../../infra/controller/triggers.ts";
 import * as make from "../support/objects.ts";
 import { delay } from "../support/paused-clock.ts";
 import { BrokenPromise } from "./history.ts";
@@ -8,29 +10,46 @@ import { scenario, simulatedHistory } from "./simulated.ts";
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 afterEach(() => vi.restoreAllMocks());
 
-function takeOut(method, isTakenOut) {
-  const original = Announcer.prototype[method];
-  vi.spyOn(Announcer.prototype, method).mockImplementation(function (...args) {
-    if (!isTakenOut(...args)) original.apply(this, args);
+function skipCalls(method, isSkipped) {
+  const original = Scheduler.prototype[method];
+  vi.spyOn(Scheduler.prototype, method).mockImplementation(function (...args) {
+    return isSkipped(...args) ? undefined : original.apply(this, args);
   });
 }
 
-const MUTANTS = {
-  "the announcement of owned-field changes": () => takeOut("change", ({ cause }) => cause.reason === "owned"),
-  "the announcement of an object's old scope": () => takeOut("change", ({ cause }) => cause.reason === "left"),
-  "the start-up sweep": () => takeOut("sweep", (_slice, reason) => reason === "start"),
-  "the sweep after a relist": () => takeOut("sweep", (_slice, reason) => reason === "relist"),
-};
+function dropTriggers(isDropped) {
+  const original = triggers.triggersOf;
+  vi.spyOn(triggers, "triggersOf").mockImplementation((slice, store, change) =>
+    original(slice, store, change).filter((trigger) => !isDropped(trigger, change)),
+  );
+}
 
-test.each(Object.keys(MUTANTS))("the histories fail without %s", async (name) => {
-  MUTANTS[name]();
+const dropOwnedChanges = () => dropTriggers(({ reason }) => reason === "owned");
+const STALE = "differs from a fresh computation";
+
+test.each([
+  [
+    "the version check on inputs",
+    "embedded",
+    () => vi.spyOn(freshness, "hasCaughtUp").mockReturnValue(true),
+    "a lagging input overwrote a right value",
+  ],
+  ["the second announcement of a drift", "bus", () => skipCalls("requeue", (_, afterMs) => afterMs > 1000), STALE],
+  ["the changes of owned fields", "bus", dropOwnedChanges, "seed"],
+  ["an object's old scope", "embedded", () => dropTriggers(({ reason }) => reason === "left"), STALE],
+  ["the sweep at the start", "embedded", () => skipCalls("note", ({ cause }) => cause.reason === "start"), STALE],
+  ["what a relist finds changed", "embedded", () => dropTriggers((_, { relisted }) => relisted), STALE],
+])("the histories fail without %s", async (_, mode, mutate, how) => {
+  mutate();
   const histories = async () => {
-    for (let seed = 0; seed < 300; seed++) await simulatedHistory(seed);
+    for (let seed = 0; seed < 300; seed++) await simulatedHistory(seed, mode);
   };
-  await expect(histories()).rejects.toThrow(BrokenPromise);
+  const error = await histories().catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(BrokenPromise);
+  expect(error.message).toContain(how);
 });
 
-/** A reads; the input changes back; B finds the stored value right and writes nothing; A's stale write passes the lock. */
+/** A reads; the input changes back; the forwarder finds the stored value right; A's stale write passes the lock. */
 function changeAndChangeBack() {
   return scenario("bus", async (admin, installation) => {
     const cluster = make.fleetObject("Cluster", "w", "c", { labels: { env: "prod" } });
@@ -55,7 +74,8 @@ test("a stale write that passes the lock is put right", async () => {
   expect(await changeAndChangeBack()).toEqual({ afterStaleWrite: 0, inTheEnd: 1 });
 });
 
-test("without the announcement of owned-field changes, that stale write stays", async () => {
-  MUTANTS["the announcement of owned-field changes"]();
+test("without the changes of owned fields or a second announcement, that stale write stays", async () => {
+  dropOwnedChanges();
+  skipCalls("requeue", (_, afterMs) => afterMs > 1000);
   expect(await changeAndChangeBack()).toEqual({ afterStaleWrite: 0, inTheEnd: 0 });
 });

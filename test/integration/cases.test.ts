@@ -8,6 +8,8 @@ import * as make from "../support/objects.ts";
 
 const DRIFTED = CASES.flatMap(({ drifted }) => drifted).sort();
 const manifestOf = ({ kind, namespace, name }) => make.fleetObject(kind, namespace, name);
+// The cases' Clusters have no namespace, so their own counts are held.
+const withoutClusters = (results) => results.filter(({ kind, outcome }) => kind !== "Cluster" || outcome !== "held");
 
 let sandbox;
 let flags;
@@ -27,13 +29,13 @@ test.each([
 ])("%j names exactly the drifted targets, and sends no write", async (command, exitCode) => {
   const requests = audit(sandbox);
   const { code, results } = await cliJson([...command, ...flags]);
-  expect(results.map(identity).sort()).toEqual(DRIFTED);
-  expect(new Set(results.map(({ outcome }) => outcome))).toEqual(new Set(["drifted"]));
+  expect(withoutClusters(results).map(identity).sort()).toEqual(DRIFTED);
+  expect(new Set(withoutClusters(results).map(({ outcome }) => outcome))).toEqual(new Set(["drifted"]));
   expect(code).toBe(exitCode);
   expect(requests().filter(isWrite)).toEqual([]);
 });
 
-test("a pass lists each kind once, however many targets there are", async () => {
+test("a check lists each kind once, however many targets there are", async () => {
   const requests = audit(sandbox);
   await cli(["check", ...flags]);
   const lists = requests().filter(({ verb }) => verb === "list");
@@ -69,7 +71,7 @@ test("a backfill leaves Fleet's exact values, and everything else as it was", as
   const before = await read();
   const requests = audit(sandbox);
   const { code, totals } = await cliJson(["backfill", ...flags]);
-  expect({ code, totals }).toMatchObject({ code: 0, totals: { patched: DRIFTED.length - 2, failed: 0, held: 0 } });
+  expect({ code, totals }).toMatchObject({ code: 0, totals: { patched: DRIFTED.length - 2, failed: 0 } });
   expect(requests().filter(isWrite)).toHaveLength(DRIFTED.length - 2);
 
   const notOurs = ({ kind, spec, status: { conditions, resources, display, summary } = {} }) =>
@@ -86,7 +88,11 @@ test("a backfill leaves Fleet's exact values, and everything else as it was", as
 
 test("a second backfill writes nothing", async () => {
   const requests = audit(sandbox);
-  expect(await cliJson(["backfill", ...flags])).toMatchObject({ code: 0, results: [] });
+  const { code, results } = await cliJson(["backfill", ...flags]);
+  expect([code, withoutClusters(results)]).toEqual([0, []]);
   expect(requests().filter(isWrite)).toEqual([]);
-  expect(await cli(["check", ...flags])).toMatchObject({ code: 0, stdout: expect.stringContaining("0 drifted") });
+  expect(await cli(["check", ...flags])).toMatchObject({
+    code: 0,
+    stdout: expect.stringMatching(/0 drifted.*judges only.*fleet-status show/s),
+  });
 });

@@ -1,8 +1,8 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { FLEET_CRDS } from "../../infra/sandbox/crds.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { cli, cliJson, daemon } from "../support/cli.ts";
-import { audit, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
+import { cli, cliJson, daemon, EXECUTABLE, launch } from "../support/cli.ts";
+import { audit, createAll, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
 import { kubeconfigText, scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { metric } from "../support/telemetry.ts";
@@ -87,6 +87,11 @@ describe("a missing right", () => {
     ]);
   });
 
+  test("to read namespaces: finding nothing in one is not taken for clean", async () => {
+    const flags = [...(await allowed([["*"], ["fleet.cattle.io"]])), "-n", "typo", "--slice", "group-count"];
+    expect(await cli(["check", ...flags])).toMatchObject(oneLine("found nothing in the namespace typo"));
+  });
+
   test("a refused token, or an unknown certificate authority, is named without the token", async () => {
     const refused = await cli(["check", "--kubeconfig", sandbox.kubeconfig("secret-token")]);
     const untrusted = await cli([
@@ -98,6 +103,31 @@ describe("a missing right", () => {
     expect(untrusted).toMatchObject(oneLine("check the kubeconfig's certificate authority"));
     expect(refused.stderr + untrusted.stderr).not.toContain("secret-token");
   });
+});
+
+test.each([["check"], ["backfill"], ["run"]])("%s refuses a namespace that does not exist", async (command) => {
+  const { code, stdout, stderr } = await cli([command, "-n", "typo", "--kubeconfig", sandbox.kubeconfig()]);
+  expect({ code, stdout }).toEqual({ code: 2, stdout: "" });
+  expect(stderr).toMatch(/^error: the namespace typo does not exist\n$/m);
+});
+
+test("a namespace that exists and is empty is clean", async () => {
+  expect(await cli(["check", "-n", "default", "--kubeconfig", sandbox.kubeconfig()])).toMatchObject({ code: 0 });
+});
+
+test("an interrupted backfill says what it wrote", async () => {
+  const groups = Array.from({ length: 600 }, (_, index) => groupOf("interrupted", `g${index}`));
+  await createAll(admin, [make.namespace("interrupted"), ...groups]);
+  const flags = ["-n", "interrupted", "--slice", "group-count", "--kubeconfig", sandbox.kubeconfig()];
+  const requests = audit(sandbox);
+  const running = launch(process.execPath, [EXECUTABLE, "backfill", "-o", "json", ...flags]);
+  await until("a write", () => requests().some(isWrite));
+  running.child.kill("SIGINT");
+  const { code, stdout, stderr } = await running.exited;
+  const { patched } = JSON.parse(stdout).totals;
+  expect({ code, stderr }).toEqual({ code: 2, stderr: expect.stringContaining(`interrupted with ${patched} target`) });
+  expect(patched).toBeLessThan(groups.length);
+  expect((await cliJson(["check", ...flags])).totals.drifted).toBe(groups.length - patched);
 });
 
 test("a malformed or oversized object fails alone, and is not retried", async () => {
@@ -129,6 +159,7 @@ test("a malformed or oversized object fails alone, and is not retried", async ()
   const run = await daemon(["run", ...flags]);
   await until("the sweep", async () => metric(await run.metrics(), "outcomes_total") === 2);
   expect(metric(await run.metrics(), "pending_scopes")).toBe(0);
+  expect(metric(await run.metrics(), "failed_targets")).toBe(2);
   const { stderr } = await run.stop();
   expect(requests().filter(isWrite)).toHaveLength(1);
   expect(stderr + JSON.stringify(report)).not.toContain("hunter2");

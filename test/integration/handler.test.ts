@@ -1,7 +1,8 @@
 import { readFileSync } from "node:fs";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
+import { changeEvent } from "../../events/change-event.ts";
 import { cliJson, ROOT } from "../support/cli.ts";
-import { audit, createAll, isWrite, startSandbox } from "../support/control-plane.ts";
+import { audit, createAll, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
 import { fakeAws } from "../support/fake-aws.ts";
 import { lambdaInstance, STAGE_ENV } from "../support/lambda.ts";
 import * as make from "../support/objects.ts";
@@ -29,8 +30,8 @@ afterEach(async () => {
 });
 afterAll(() => sandbox?.stop());
 
-function start(env = {}) {
-  instance = lambdaInstance(`${ROOT}dist/functions/group-count/index.js`, {
+function start(env = {}, slice = "group-count") {
+  instance = lambdaInstance(`${ROOT}dist/functions/${slice}/index.js`, {
     ...STAGE_ENV,
     AWS_ENDPOINT_URL: aws.url,
     ...env,
@@ -100,6 +101,30 @@ test("the stage's namespace binds every invocation", async () => {
   expect(await invoke(sample("backfill-namespace"))).toEqual({ error: expect.stringContaining("elsewhere only") });
   expect(patchedBy(await invoke(sample("event-scheduled-sweep")))).toEqual(["elsewhere/shop"]);
   expect((await invoke({})).reply.totals.checked).toBe(1);
+});
+
+test("a namespace that does not exist is refused, in a payload and as the stage's; an event's may have gone", async () => {
+  const refusal = { error: "the namespace typo does not exist" };
+  const event = sample("event-group-count");
+  const invoke = start();
+  expect(await invoke({ namespace: "typo" })).toEqual(refusal);
+  expect(await invoke({ ...event, detail: { ...event.detail, scope: { namespace: "gone" } } })).toHaveProperty("reply");
+  await instance.stop();
+  expect(await start({ FLEET_STATUS_NAMESPACE: "typo" })(sample("event-scheduled-sweep"))).toEqual(refusal);
+});
+
+test("the sweep of a slice that the chart does not have yet is skipped, but its events fail", async () => {
+  await sandbox.admin.create({
+    apiVersion: "v1",
+    kind: "ServiceAccount",
+    metadata: { namespace: "default", name: "none" },
+  });
+  aws.secret = kubeconfigFor(await tokenFor(sandbox.admin, "default", "none"));
+  const invoke = start({}, "cluster-counts");
+  expect((await invoke(changeEvent("cluster-counts", {}, { reason: "schedule" }))).reply.skipped).toEqual([
+    { slice: "cluster-counts", reason: expect.stringContaining("the chart has not turned this slice on") },
+  ]);
+  expect(await invoke(sample("event-cluster-counts"))).toEqual({ error: expect.stringContaining("403") });
 });
 
 test("a slice that the stage leaves off does nothing", async () => {

@@ -1,14 +1,14 @@
 import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
+import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { formatSelector, matches, parseSelector, selectorFault } from "../../functions/lib/kube/selector.ts";
 import { backfill } from "../../functions/lib/reconcile/backfill.ts";
-import { Cluster } from "../../functions/lib/pass/cluster.ts";
 import { publicReport } from "../../functions/lib/reconcile/report.ts";
 import { collectionPath } from "../../infra/sandbox/admin.ts";
 import { audit, createAll, isWrite, startSandbox, transportTo } from "../support/control-plane.ts";
 import * as make from "../support/objects.ts";
-import { never, passOn, passOptions, slicesNamed } from "../support/reconcile.ts";
+import { reconcileOn, reconcileOptions, slicesNamed } from "../support/reconcile.ts";
 
 let sandbox;
 let admin;
@@ -18,11 +18,11 @@ beforeAll(async () => {
 });
 afterAll(() => sandbox?.stop());
 
-/** The cluster, with another writer who gets in just before each request that `matcher` picks. */
+/** A client, with another writer who gets in just before each request that `matcher` picks. */
 function interrupted(matcher, interfere) {
   const inner = transportTo(sandbox);
   let count = 0;
-  return new Cluster({
+  return new KubeClient({
     async send(request) {
       if (`${request.method} ${request.path}`.match(matcher)) await interfere(++count);
       return inner.send(request);
@@ -51,7 +51,7 @@ describe("the lock", () => {
         status: { clusterCount: 5 },
       }),
     }));
-  const repair = (cluster, scope) => passOn(cluster, { write: true, scope, slices: slicesNamed("group-count") });
+  const repair = (client, scope) => reconcileOn(client, { write: true, scope, slices: slicesNamed("group-count") });
   const count = async (group) => (await admin.get(group)).status.clusterCount;
 
   test.each([
@@ -107,14 +107,9 @@ describe("the lock", () => {
 
   test("a backfill repeats when an input changed under its write", async () => {
     const { cluster: member, group, scope } = await staleGroup();
-    const cluster = interrupted(/^PATCH/, () => admin.label(member, { env: null }));
-    const options = {
-      scope,
-      slices: slicesNamed("group-count"),
-      reader: cluster.reader({ signal: never }),
-      writer: cluster.client,
-    };
-    const { results } = publicReport(await backfill(passOptions(options)));
+    const client = interrupted(/^PATCH/, () => admin.label(member, { env: null }));
+    const options = reconcileOptions(client, { write: true, scope, slices: slicesNamed("group-count") });
+    const { results } = publicReport(await backfill(options));
     expect(results[0].changes[0]).toEqual({ path: ["status", "clusterCount"], from: 5, to: 0 });
     expect(await count(group)).toBe(0);
   });
@@ -129,11 +124,11 @@ describe("Fleet goes first", () => {
       moving: make.bundleDeployment({ workspace, cluster: "c", bundle: "moving", commit: "v0" }),
     }));
     const requests = audit(sandbox);
-    const cluster = interrupted(
+    const client = interrupted(
       /^GET .*bundledeployments\?/,
       (nth) => nth === 2 && admin.label(moving, { [COMMIT_LABEL]: "v1" }),
     );
-    const { results } = await passOn(cluster, { write: true, scope, slices: slicesNamed("commit-label") });
+    const { results } = await reconcileOn(client, { write: true, scope, slices: slicesNamed("commit-label") });
     expect(results).toMatchObject([
       { name: "moving", outcome: "held" },
       { name: "still", outcome: "patched" },
@@ -152,21 +147,21 @@ describe("lists", () => {
       Array.from({ length: 1100 }, (_, index) => make.fleetObject("Cluster", scope.namespace, `c${index}`)),
     );
     const requests = audit(sandbox);
-    await passOn(new Cluster(transportTo(sandbox)), { write: true, scope, slices: slicesNamed("group-count") });
+    await reconcileOn(new KubeClient(transportTo(sandbox)), { write: true, scope, slices: slicesNamed("group-count") });
     expect((await admin.get(group)).status.clusterCount).toBe(1100);
     expect(requests().filter(({ objectRef }) => objectRef?.resource === "clusters")).toHaveLength(3);
   });
 
   test("an event's version gives a cached list; one that the cache cannot reach falls back to a consistent list", async () => {
-    const { deployment, scope } = await workspaceWith((workspace) => ({
+    const { repo, deployment, scope } = await workspaceWith((workspace) => ({
       repo: make.gitRepo(workspace, "web"),
       deployment: make.bundleDeployment({ workspace, cluster: "c", bundle: "app", repo: "web", resources: 4 }),
     }));
-    const cluster = new Cluster(transportTo(sandbox));
-    const listsWith = async (version) => {
+    const client = new KubeClient(transportTo(sandbox));
+    const listsWith = async (version, more) => {
       const requests = audit(sandbox);
-      const reader = cluster.reader({ signal: never, notOlderThan: { "bundledeployments.fleet.cattle.io": version } });
-      const { results } = await passOn(cluster, { reader, scope, slices: slicesNamed("per-cluster-counts") });
+      const notOlderThan = { "bundledeployments.fleet.cattle.io": version, ...more };
+      const { results } = await reconcileOn(client, { notOlderThan, scope, slices: slicesNamed("per-cluster-counts") });
       expect(results[0].changes).toContainEqual({
         path: ["status", "resourceCounts", "ready"],
         from: expect.toBeOneOf([null, 0]),
@@ -178,8 +173,15 @@ describe("lists", () => {
       );
       return lists.map(({ requestURI }) => (requestURI.includes("NotOlderThan") ? "cached" : "consistent"));
     };
-    expect(await listsWith((await admin.get(deployment)).metadata.resourceVersion)).toEqual(["cached"]);
+    const { resourceVersion } = (await admin.get(deployment)).metadata;
+    expect(await listsWith(resourceVersion)).toEqual(["cached"]);
     expect(await listsWith("999999999")).toEqual(["cached", "consistent"]);
+
+    // A target that is newer than the cache is only trusted to it when the forwarder had seen that target.
+    const seen = {
+      "gitrepos.fleet.cattle.io": (await admin.patchStatus(repo, { readyClusters: 5 })).metadata.resourceVersion,
+    };
+    expect(await listsWith(resourceVersion, seen)).toEqual(["cached"]);
   });
 });
 

@@ -2,9 +2,10 @@ import { cpSync, rmSync } from "node:fs";
 import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
-import { Cluster } from "../../functions/lib/pass/cluster.ts";
+import { KubeClient } from "../../functions/lib/kube/client.ts";
+import { Store } from "../../functions/lib/store/store.ts";
 import { SLICES } from "../../functions/slices.ts";
-import { embed } from "../../infra/embedded/embedded.ts";
+import { repairing } from "../../infra/controller/run.ts";
 import { installCrds } from "../../infra/sandbox/crds.ts";
 import { namespaceStory } from "../../infra/sandbox/stories.ts";
 import { until } from "../../infra/sandbox/until.ts";
@@ -46,6 +47,7 @@ async function staleWorkspace(name) {
   const count = async () => (await admin.get(group).catch(() => undefined))?.status.clusterCount;
   return {
     cluster,
+    group,
     count,
     countBecomes: (expected) => until(`a count of ${expected}`, async () => (await count()) === expected),
   };
@@ -54,20 +56,41 @@ async function staleWorkspace(name) {
 test("agent check-ins cause no request", async () => {
   const { cluster } = await staleWorkspace("idle");
   await cli(["backfill", "--kubeconfig", sandbox.kubeconfig()]);
-  const sweepEnded = audit(sandbox, "fleet-status", "ResponseComplete");
   await start("--slice", "group-count");
-  await until(
-    "the start-up sweep",
-    () =>
-      sweepEnded().filter(({ verb, objectRef }) => verb === "list" && objectRef.resource === "clusters").length === 2,
-  );
 
   const requests = audit(sandbox);
   for (let second = 10; second < 60; second++)
     await admin.patchStatus(cluster, { agent: { lastSeen: `2026-05-01T12:00:${second}Z` } });
   await until("the check-ins to be seen", async () => metric(await run.metrics(), "changes_dropped") === 50);
   expect(requests()).toEqual([]);
-  expect(metric(await run.metrics(), "events_published")).toBe(1);
+});
+
+test("a repair is one request: the patch", async () => {
+  const { cluster, countBecomes } = await staleWorkspace("lean");
+  await start("-n", "lean", "--slice", "group-count");
+  await countBecomes(1);
+  const requests = audit(sandbox);
+  await admin.label(cluster, { env: null });
+  await countBecomes(0);
+  expect(requests().map(({ verb }) => verb)).toEqual(["patch"]);
+});
+
+test("drift downstream reaches the Cluster, and then its group", async () => {
+  const { cluster, group } = await staleWorkspace("drifting");
+  const deployment = make.bundleDeployment({ workspace: "drifting", cluster: "c", bundle: "app", resources: 3 });
+  await admin.create(deployment);
+  await admin.patchStatus(cluster, { namespace: deployment.metadata.namespace, display: { state: "Fleet's own" } });
+  await start("-n", "drifting");
+  const shows = (bundles) =>
+    until(`${bundles} ready`, async () => (await admin.get(group)).status.display?.readyBundles === bundles);
+  await shows("1/1");
+  await admin.patchStatus(deployment, { nonModified: false, resourceCounts: { ready: 2, modified: 1 } });
+  await shows("0/1");
+  expect((await admin.get(cluster)).status).toMatchObject({
+    summary: { ready: 0, desiredReady: 1, modified: 1 },
+    resourceCounts: { ...make.readyCounts(3), ready: 2, modified: 1 },
+    display: { readyBundles: "0/1", state: "Fleet's own" },
+  });
 });
 
 test("--dry-run only logs", async () => {
@@ -91,12 +114,13 @@ test("-n keeps to one workspace, in the periodic sweep too", async () => {
   await admin.label(outside.cluster, { env: null });
   await until(
     "two periodic sweeps",
-    async () => metric(await run.metrics(), 'events_published_total{slice="commit-label"}') >= 3,
+    async () =>
+      metric(await run.metrics(), 'watch_restarts_total{resource="clustergroups.fleet.cattle.io",how="relist"}') >= 2,
   );
   expect(await outside.count()).toBe(5);
 });
 
-test("it serves health and metrics, with no series for an object", async () => {
+test("it serves health and metrics", async () => {
   const { countBecomes } = await staleWorkspace("measured");
   await start();
   await countBecomes(1);
@@ -119,12 +143,15 @@ test("it serves health and metrics, with no series for an object", async () => {
   ]) {
     expect(text).toContain(`# TYPE fleet_status_${name}`);
   }
-  expect(text).not.toContain("measured");
+  expect(metric(text, "synced")).toBe(1);
+  await until("no drift", async () => metric(await run.metrics(), 'drifted_targets{slice="group-count"}') === 0);
 });
 
 test("a label follows when the hold on it ends: an upgrade from an unsafe Fleet", async () => {
   await staleWorkspace("held");
-  const controller = make.fleetController("rancher/fleet:v0.13.6", "held");
+  const controller = make.changed(make.fleetController("rancher/fleet:v0.13.6", "held"), {
+    metadata: { name: "fleet-controller-shard-a" },
+  });
   const deployment = make.bundleDeployment({ workspace: "held", cluster: "c", bundle: "app", commit: "v1" });
   const commit = async () => (await admin.get(deployment)).metadata.labels[COMMIT_LABEL];
   await admin.create(controller, make.bundle("held", "app", "v2"), deployment);
@@ -161,8 +188,9 @@ test("it lists again when the server's versions went back, even if it never saw 
   const inner = transportTo(sandbox);
   const transport = { send: async (request) => inner.send(await Promise.resolve(gate).then(() => request)) };
   const telemetry = recordingTelemetry();
-  run = embed({
-    cluster: new Cluster(transport),
+  run = repairing({
+    client: new KubeClient(transport),
+    store: new Store(),
     slices: SLICES,
     scope: { namespace: "restored" },
     settings: {},
@@ -170,7 +198,7 @@ test("it lists again when the server's versions went back, even if it never saw 
     sweepEveryMs: 0,
     telemetry,
   });
-  await run.forwarder.start();
+  await run.service.start();
   for (let change = 0; change < 200; change++) await admin.label(cluster, { env: null, n: `${change}` });
   await countBecomes(0);
 

@@ -35,7 +35,7 @@ describe.each([
   });
 
   if (!hasCounts) {
-    test("per-cluster-counts and namespace-annotation are skipped, and real numbers stay", async () => {
+    test("the slices that it lacks the fields for are skipped, and real numbers stay", async () => {
       const repo = {
         ...make.gitRepo(WORKSPACE, "old"),
         status: { readyClusters: 1, resourceCounts: make.readyCounts(9) },
@@ -49,10 +49,11 @@ describe.each([
         skipped: [
           { slice: "per-cluster-counts", reason: expect.stringContaining("before 0.12") },
           { slice: "namespace-annotation", reason: "Cluster API is not installed" },
+          { slice: "cluster-counts", reason: expect.stringContaining("before Fleet 0.13") },
         ],
       });
       expect((await sandbox.admin.get(repo)).status).toMatchObject(repo.status);
-      expect(run.logs("skipped")).toHaveLength(2);
+      expect(run.logs("skipped")).toHaveLength(3);
     });
   }
 

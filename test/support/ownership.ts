@@ -2,7 +2,7 @@ import { isObject } from "../../functions/lib/json.ts";
 
 // Written from docs/slices.md, not from the declarations, so that a slice cannot widen its own limits unnoticed.
 const COUNTS =
-  "resourceCounts > \\w+|summary > (ready|desiredReady|notReady|waitApplied|errApplied|outOfSync|modified|pending)";
+  "resourceCounts > \\w+|summary > (ready|desiredReady|notReady|waitApplied|errApplied|outOfSync|modified|pending|waitingForDependency)";
 const REPO = new RegExp(
   `^status > (${COUNTS}|perClusterResourceCounts( > .+)?|readyClusters|desiredReadyClusters|display > readyBundleDeployments)$`,
 );
@@ -10,6 +10,7 @@ const OWNED = {
   clustergroups: new RegExp(
     `^status > (${COUNTS}|clusterCount|nonReadyClusterCount|nonReadyClusters|summary > nonReadyResources|display > (readyClusters|readyBundles|state))$`,
   ),
+  clusters: new RegExp(`^status > (${COUNTS}|display > readyBundles)$`),
   gitrepos: REPO,
   helmops: REPO,
   bundledeployments: /^metadata > labels > fleet\.cattle\.io\/commit$/,

@@ -15,9 +15,13 @@ export function storeOf(objects) {
   return saved.toStore();
 }
 
-/** What `check -f` says of these objects. */
-export function checkObjects(objects, { slices = SLICES, settings = {} } = {}) {
+/** What `check -f` says of these objects. If they are `complete`, a kind that they lack is empty, as on a new Fleet. */
+export function checkObjects(objects, { slices = SLICES, settings = {}, complete = false } = {}) {
   const store = storeOf(objects);
+  for (const slice of complete ? slices : []) {
+    for (const model of modelsOf(slice)) store.table(model).markSynced(true);
+    for (const field of slice.needs?.anyField ?? []) store.fields.add(field);
+  }
   return publicReport(slices.map((slice) => checkStore(slice, store, {}, settings)));
 }
 

@@ -7,7 +7,7 @@ import { recordingTelemetry } from "../support/telemetry.ts";
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 usePausedClock();
 
-const event = (namespace, reason = "changed") => changeEvent("slice", { namespace }, { reason });
+const event = (namespace) => changeEvent("slice", { namespace }, { reason: "changed" });
 
 /** `refuses` gets each event's namespace and the number of the call. */
 function outboxWith(refuses = () => false) {
@@ -24,9 +24,9 @@ function outboxWith(refuses = () => false) {
 
 test("a lone event does not wait, and those that come meanwhile fill batches", async () => {
   const { outbox, calls } = outboxWith();
-  outbox.add(event("first"));
+  void outbox.send(event("first"));
   await elapse(1);
-  for (let index = 0; index < 25; index++) outbox.add(event(`n${index}`));
+  for (let index = 0; index < 25; index++) void outbox.send(event(`n${index}`));
   await elapse(100);
   expect(calls.map(({ names, at }) => [names.length, at])).toEqual([
     [1, 0],
@@ -38,24 +38,21 @@ test("a lone event does not wait, and those that come meanwhile fill batches", a
 
 test("only the failed entries are sent again", async () => {
   const { outbox, calls } = outboxWith((name, call) => name === "b" && call === 1);
-  for (const name of ["a", "b", "c"]) outbox.add(event(name));
+  for (const name of ["a", "b", "c"]) void outbox.send(event(name));
   await elapse(1000);
   expect(calls.map(({ names }) => names)).toEqual([["a", "b", "c"], ["b"]]);
 });
 
-test("a scope that changes while its event is on the way is sent again", async () => {
-  const { outbox, calls } = outboxWith();
-  outbox.add(event("a", "added"));
-  await elapse(1);
-  outbox.add(event("a", "deleted"));
-  await elapse(100);
-  expect(calls.map(({ events }) => events[0].detail.cause.reason)).toEqual(["added", "deleted"]);
+test("sending ends when the event has been accepted, and no sooner", async () => {
+  const { outbox, calls } = outboxWith((_, call) => call < 3);
+  await simulate(outbox.send(event("a")));
+  expect(calls).toHaveLength(3);
 });
 
 test("the back-off grows while nothing is accepted, and any progress resets it", async () => {
   const { outbox, calls } = outboxWith((name, call) => name === "stuck" || call < 9);
-  outbox.add(event("stuck"));
-  outbox.add(event("a"));
+  void outbox.send(event("stuck"));
+  void outbox.send(event("a"));
   await elapse(60_000);
   const waitAfter = (call) => calls[call].at - calls[call - 1].at;
   expect(waitAfter(8)).toBeGreaterThan(5000);
@@ -65,8 +62,8 @@ test("the back-off grows while nothing is accepted, and any progress resets it",
 
 test("entries that always fail hold up no other", async () => {
   const { outbox } = outboxWith((name) => name.startsWith("stuck"));
-  for (let index = 0; index < 10; index++) outbox.add(event(`stuck${index}`));
-  outbox.add(event("last"));
+  for (let index = 0; index < 10; index++) void outbox.send(event(`stuck${index}`));
+  void outbox.send(event("last"));
   await elapse(1000);
   expect([...outbox.waitingSince()]).toHaveLength(10);
 });
@@ -74,8 +71,8 @@ test("entries that always fail hold up no other", async () => {
 test("closing cuts a back-off short, and gives up after the grace period", async () => {
   let down = true;
   const { outbox } = outboxWith((name) => down || name === "stuck");
-  outbox.add(event("a"));
-  outbox.add(event("stuck"));
+  void outbox.send(event("a"));
+  void outbox.send(event("stuck"));
   await elapse(60_000);
   down = false;
   expect(await simulate(outbox.close(100))).toBe(1);

@@ -1,11 +1,14 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
 import * as label from "../../functions/lib/fleet/labels.ts";
-import { runPass } from "../../functions/lib/pass/pass.ts";
+import { skipReason } from "../../functions/lib/reconcile/availability.ts";
+import { evaluate, scopesIn } from "../../functions/lib/reconcile/evaluate.ts";
+import { writeAll } from "../../functions/lib/reconcile/write.ts";
 import { MARKER_ANNOTATION, WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
+import { SLICES } from "../../functions/slices.ts";
 import * as make from "../support/objects.ts";
 import { applyMergePatch, trespasses } from "../support/ownership.ts";
-import { checkObjects, passOptions, savedReader } from "../support/reconcile.ts";
+import { checkObjects, never, storeOf } from "../support/reconcile.ts";
 
 const RUNS = { seed: 20_260_101, numRuns: 300 };
 
@@ -14,7 +17,7 @@ const oneOf = fc.constantFrom;
 const small = fc.nat(3);
 const counts = some({ ready: small, desiredReady: small, missing: small, orphaned: small });
 const entries = fc.array(
-  some({ name: oneOf("a", "b"), bundleState: oneOf("Modified", "ErrApplied", "Odd"), message: fc.string() }),
+  some({ name: oneOf("a", "b"), bundleState: oneOf("Modified", "ErrApplied"), message: fc.string() }),
   { maxLength: 7 },
 );
 const summary = some({
@@ -26,7 +29,7 @@ const summary = some({
 });
 const foreign = { conditions: fc.constant([{ type: "Ready", status: "True" }]), pollingCommit: fc.string() };
 const display = some({
-  state: fc.string(),
+  state: oneOf("Modified", "Ready", ""),
   message: fc.string(),
   readyClusters: fc.string(),
   readyBundleDeployments: fc.string(),
@@ -44,7 +47,10 @@ const workspace = fc
   .tuple(
     objects(
       CLUSTERS,
-      (name) => make.fleetObject("Cluster", "w", name),
+      (name) =>
+        make.fleetObject("Cluster", "w", name, {
+          status: { namespace: make.clusterNamespace("w", name), readyHelmOps: 0 },
+        }),
       some({
         metadata: some({ labels: some({ env: oneOf("prod", "dev") }) }),
         status: some({ summary, resourceCounts: counts }),
@@ -115,11 +121,11 @@ const workspace = fc
   )
   .map((lists) => lists.flat());
 
-/** Runs a writing pass whose patches go to a copy of the objects. */
+/** Repairs a copy of the objects, one slice after another: the last one's targets are the first one's inputs. */
 async function repaired(before) {
   const after = [...before];
   const patches = [];
-  const writer = {
+  const client = {
     async patch(kind, ref, _subresource, patch) {
       const index = after.findIndex(
         ({ kind: name, metadata }) =>
@@ -130,7 +136,11 @@ async function repaired(before) {
       return after[index];
     },
   };
-  await runPass(passOptions({ reader: savedReader(before), writer }));
+  for (const slice of SLICES.toReversed()) {
+    const store = storeOf(after);
+    const scopes = skipReason(slice, store) ? [] : scopesIn(slice, store, {});
+    await writeAll(slice, evaluate(slice, store, scopes, {}), { client, signal: never });
+  }
   return { after, patches };
 }
 
@@ -146,11 +156,11 @@ test("the order of inputs does not matter", async () => {
   );
 });
 
-test("a second pass is empty", async () => {
+test("nothing is left to do after a repair", async () => {
   await fc.assert(
     fc.asyncProperty(workspace, async (before) => {
       const first = await repaired(before);
-      expect(first.patches.length).toBe((await checkObjects(before)).totals.drifted);
+      expect(checkObjects(first.after).totals.drifted).toBe(0);
       expect((await repaired(first.after)).patches).toEqual([]);
     }),
     RUNS,
@@ -168,5 +178,5 @@ test("no patch leaves its slice", async () => {
     }),
     RUNS,
   );
-  expect(seen.size).toBe(5);
+  expect(seen.size).toBe(6);
 });

@@ -36,7 +36,7 @@ describe("imports", () => {
   });
 
   test.each(NAMES)("the computation of %s touches no network, clock or environment", (name) => {
-    expect(between(new RegExp(`^functions/${name}/compute`), /^node:|client|transport|pass\//)).toEqual([]);
+    expect(between(new RegExp(`^functions/${name}/compute`), /^node:|client|transport|reconcile\//)).toEqual([]);
     expect(read(`functions/${name}/compute.ts`)).not.toMatch(/\b(Date\b|process\.|performance\.|fetch\(|Math\.random)/);
   });
 });

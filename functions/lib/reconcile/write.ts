@@ -19,6 +19,8 @@ export interface WriteOptions {
   readonly dryRun: boolean;
   /** No write starts once it has aborted. One that has started ends, so that we can tell what was written. */
   readonly signal: AbortSignal;
+  /** The targets come from a watch, which will also bring whatever they conflict with. So none is read again. */
+  readonly watched?: boolean | undefined;
   /** Called as each write ends, so that it is on record even if the process does not live to report it. */
   readonly onWrite?: ((entry: Entry) => void) | undefined;
   /** Called with a target as the server stored it after our patch. */
@@ -50,12 +52,19 @@ export async function writeAll(slice: Slice, findings: Findings, options: WriteO
 }
 
 /** Sends one locked patch. Returns nothing when the target is gone, or someone else has put it right. */
-async function write(slice: Slice, repair: Repair, { client, onPatched }: WriteOptions): Promise<Entry | undefined> {
+async function write(slice: Slice, repair: Repair, options: WriteOptions): Promise<Entry | undefined> {
+  const { client, watched, onPatched } = options;
   const { targets } = slice;
   const { model, right, changes } = repair;
   const { signal } = new AbortController();
   const isRight = (target: KubeObject): boolean =>
     target.problem === undefined && changesBetween(targets.owned, targets.stored(target), right).length === 0;
+  const changed = entryFor(
+    slice,
+    repair,
+    { outcome: "held", changes, reason: "it changed after we read it" },
+    "recheck",
+  );
 
   for (let target = repair.target, resends = 0; ; resends++) {
     try {
@@ -67,6 +76,7 @@ async function write(slice: Slice, repair: Repair, { client, onPatched }: WriteO
       return entryFor(slice, repair, { outcome: "failed", changes, reason });
     } catch (error) {
       if (!isFailure(error, "conflict") || resends === MAX_RESENDS) throw error;
+      if (watched) return changed;
     }
 
     // Only the target is read again: Fleet rewrites a rolling GitRepo so often that relisting would never catch up.
@@ -77,7 +87,7 @@ async function write(slice: Slice, repair: Repair, { client, onPatched }: WriteO
     if (sameSpec && isRight(fresh)) return undefined;
     // Whoever changed the owned values may have seen newer inputs than we did.
     if (!sameSpec || changesBetween(targets.owned, targets.stored(target), targets.stored(fresh)).length > 0) {
-      return entryFor(slice, repair, { outcome: "held", changes, reason: "it changed after we read it" }, "recheck");
+      return changed;
     }
     target = fresh;
   }
