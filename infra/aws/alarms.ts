@@ -29,7 +29,11 @@ function failsForGood(stackName: string, slice: string): JsonObject {
   });
   return {
     // An invocation that throws is tried again, and ends in the queue of failed invocations if that does not help.
-    Metrics: [sumOf("failed"), sumOf("errors"), { Id: "lasting", Expression: "IF(FILL(errors, 0) == 0, failed, 0)" }],
+    Metrics: [
+      sumOf("failed"),
+      sumOf("errors"),
+      { Id: "lasting", ReturnData: true, Expression: "IF(FILL(errors, 0) == 0, failed, 0)" },
+    ],
     // Just over an hour, so that the alarm stays on from one sweep to the next.
     EvaluationPeriods: 3600 / PERIOD_SECONDS + 2,
     DatapointsToAlarm: 1,
