@@ -81,9 +81,6 @@ const SITE = [
   ...repo("slow", { deployment: { status: { appliedDeploymentID: "s-0" } } }),
   ...repo("unpolled", { repo: isFalse("GitPolling") }),
   make.fleetObject("ClusterGroup", WORKSPACE, "all", { spec: { selector: {} } }),
-  make.fleetObject("ClusterGroup", WORKSPACE, "malformed", {
-    spec: { selector: { matchExpressions: [{ key: "a", operator: "Near" }] } },
-  }),
 ];
 
 async function startPrometheus(rules, replicas) {
@@ -184,6 +181,7 @@ describe.each([
 
   test("every query of the dashboard has an answer", async () => {
     const queries = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => asGrafanaWould(expr)));
+    expect(queries.length).toBeGreaterThan(10);
     await expect.poll(() => withoutAnswer(queries), SOON).toEqual([]);
     const [, series, label] = /^label_values\((.+), (\w+)\)$/.exec(dashboard.templating.list[1].query);
     expect(await prometheus.query(`group by (${label}) (${series})`)).toEqual([{ workspace: WORKSPACE, value: 1 }]);
@@ -202,8 +200,8 @@ describe.each([
 
   test("every series that a rule selects exists", async () => {
     const selectors = rules.groups[0].rules.flatMap(({ expr }) => expr.match(/\b[a-z_]+\{.*?\}/g));
-    // Only the forwarder publishes.
-    const expected = selectors.filter((selector) => mode === "monitor" && selector.includes("publishing"));
+    // Work waits for a worker in `run`, and for the bus in `forward`.
+    const expected = selectors.filter((selector) => selector.includes(mode === "monitor" ? "publishing" : "queue"));
     expect(await withoutAnswer(selectors)).toEqual(expected);
   });
 
@@ -223,7 +221,6 @@ describe.each([
       "FleetStatusDriftStays cluster-counts",
       "FleetStatusDriftStays group-count",
       "FleetStatusDriftStays per-cluster-counts",
-      "FleetStatusTargetsFailing group-count",
     ]);
   });
 

@@ -93,7 +93,7 @@ panels:
         expr: >-
           max by (kind, workspace, name, verdict) (
           fleet_status_rollout{$ours, verdict!="live", workspace=~"$workspace"}
-          * ignoring (verdict) group_left (fleet_status_targeted_clusters{$ours} - fleet_status_live_clusters{$ours}))
+          * ignoring (verdict) group_left () (fleet_status_targeted_clusters{$ours} - fleet_status_live_clusters{$ours}))
     transformations:
       - { id: organize, options: { excludeByName: { Time: true }, renameByName: { Value: clusters behind } } }
 

@@ -2,7 +2,8 @@
 {{- if $monitoring.enabled }}
 {{- $name := include "fleet-status.name" . }}
 {{- $release := printf "%s-%s" .Release.Namespace $name }}
-{{- $dashboard := .Files.Get "monitoring/dashboard.yaml" | replace "$ours" (include "fleet-status.seriesSelector" .) | fromYaml }}
+{{- $dashboard := .Files.Get "monitoring/dashboard.yaml" | fromYaml }}
+{{- $ours := include "fleet-status.seriesSelector" . | replace `"` `\"` }}
 {{- $panels := list }}
 {{- range $index, $panel := $dashboard.panels }}
 {{- if has $.Values.mode ($panel.modes | default (list $.Values.mode)) }}
@@ -27,5 +28,5 @@ metadata:
     {{- include "fleet-status.labels" . | nindent 4 }}
     grafana_dashboard: "1"
 data:
-  {{ $release }}.json: {{ toJson $dashboard | quote }}
+  {{ $release }}.json: {{ toJson $dashboard | replace "$ours" $ours | quote }}
 {{- end }}
