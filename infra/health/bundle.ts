@@ -96,7 +96,11 @@ export function holdsOf(bundle: Bundle, clock: Clock): Holds {
     troubled: clock.hasLasted(since),
   });
   const over = ({ unavailable, maxUnavailable }: Bundle | Bundle["partitions"][number], what: string): Finding =>
-    held(`${what} has ${unavailable} unavailable, and maxUnavailable is ${maxUnavailable}`);
+    held(
+      unavailable > 0
+        ? `${what} has ${unavailable} unavailable, and maxUnavailable is ${maxUnavailable}`
+        : `${what} lets no more clusters be unavailable`,
+    );
 
   if (hasStopped(bundle)) {
     const first = partitions.find(({ unavailable, maxUnavailable }) => unavailable > maxUnavailable);

@@ -1,5 +1,7 @@
 /** An ordinary rollout passes through states that are troubles only if they last. */
 const SETTLE_MS = 10_000;
+/** A step that takes this long, with no error to explain it, is stuck. */
+const STALL_MS = 15 * 60_000;
 const MISSED_CHECK_INS = 3;
 
 /** The time at which the rules judge. It remembers when one of its answers would next change. */
@@ -24,6 +26,10 @@ export class Clock {
   /** What has no known start may have lasted for long. */
   hasLasted(since: number | undefined): boolean {
     return since === undefined || this.guessed || this.isPast(since + SETTLE_MS);
+  }
+
+  hasStalled(since: number | undefined): boolean {
+    return since !== undefined && this.isPast(since + STALL_MS);
   }
 
   missedCheckIns(since: number): boolean {

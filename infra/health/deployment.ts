@@ -11,6 +11,8 @@ export interface Surroundings {
   readonly hold: Finding | undefined;
   /** Why nothing moves here: a pause, or a silent agent. Its owner reports that. */
   readonly stop: Finding | undefined;
+  /** Since when its Bundle's rollout has not moved, if that is too long. */
+  readonly stalledSince?: number | undefined;
 }
 
 export interface Standing {
@@ -52,7 +54,11 @@ function notApplied({ name, commit, paused, offSchedule }: BundleDeployment): Fi
 }
 
 /** Everything that is wrong with a deployment. Of the rows below, the first that has a verdict decides. */
-export function standingOf(deployment: BundleDeployment, { staged, hold, stop }: Surroundings, clock: Clock): Standing {
+export function standingOf(
+  deployment: BundleDeployment,
+  { staged, hold, stop, stalledSince }: Surroundings,
+  clock: Clock,
+): Standing {
   const { name, released, applied, paused, offSchedule, errors, badResources, since } = deployment;
   const done = staged && isHealthy(deployment);
   if (done && !paused && !offSchedule) return DONE;
@@ -85,7 +91,10 @@ export function standingOf(deployment: BundleDeployment, { staged, hold, stop }:
 
   if (!staged || !released) {
     if (hold) add("blocked", hold);
-    else obstacle ??= { verdict: "progressing", finding: pending(`${name} waits for Fleet to release it`) };
+    else {
+      const step = staged ? "waits for Fleet to release it" : "is not known to have the wanted content";
+      obstacle ??= { verdict: "progressing", finding: pending(`${name} ${step}`) };
+    }
   }
   if (errors?.dependency) {
     const message = `${name}: ${errors.deployed}`;
@@ -103,6 +112,8 @@ export function standingOf(deployment: BundleDeployment, { staged, hold, stop }:
     );
   }
 
+  if (stalledSince && released && !applied && !stop && !findings.some(({ troubled }) => troubled))
+    add("progressing", trouble("stalled", `${name} is not being applied, and no error says why`, stalledSince));
   if (unapplied && !findings.includes(unapplied)) add("progressing", unapplied);
   if (applied && badResources.length === 0 && !errors && !(deployment.ready && deployment.nonModified)) {
     const [type, word] = deployment.ready ? (["modified", "modified"] as const) : (["not-ready", "not ready"] as const);

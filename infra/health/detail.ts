@@ -9,7 +9,7 @@ import { causesOf } from "./causes.ts";
 import type { Clock } from "./clock.ts";
 import { standingOf } from "./deployment.ts";
 import type { Finding } from "./finding.ts";
-import { isWarning } from "./items.ts";
+
 import type { Placement, Rollout, Subject } from "./rollout.ts";
 
 /** Some deployments as one row of a detail view. */
@@ -35,10 +35,14 @@ export interface DeploymentRow extends Row {
   readonly owner: Partial<Subject> | undefined;
 }
 
-function rowOf(deployments: readonly BundleDeployment[], findings: readonly Finding[]): Row {
+function rowOf(
+  deployments: readonly BundleDeployment[],
+  findings: readonly Finding[],
+  reported: readonly string[] = [],
+): Row {
   const counts = deployments.flatMap((one) => one.resourceCounts ?? one.listedCounts?.counts ?? []);
   return {
-    state: worstState(deployments.map(({ state }) => state)) ?? "Pending",
+    state: worstState([...deployments.map(({ state }) => state), ...reported]) ?? "Pending",
     counts: counts.length > 0 ? sumResourceCounts(counts) : undefined,
     countsExact: deployments.every(({ listedCounts }) => listedCounts?.exact ?? true),
     findings: causesOf(findings.map((finding) => ({ finding }))),
@@ -47,9 +51,8 @@ function rowOf(deployments: readonly BundleDeployment[], findings: readonly Find
 }
 
 function worstFirst(a: Row, b: Row): number {
-  const weight = ({ findings }: Row): number =>
-    Number(findings.some(({ troubled }) => troubled)) + Number(findings.some(isWarning));
-  return severity(b.state) - severity(a.state) || weight(b) - weight(a);
+  const troubled = ({ findings }: Row): number => Number(findings.some((finding) => finding.troubled));
+  return troubled(b) - troubled(a) || severity(b.state) - severity(a.state);
 }
 
 export function clusterRows({ clusters }: Rollout): ClusterRow[] {
@@ -58,7 +61,10 @@ export function clusterRows({ clusters }: Rollout): ClusterRow[] {
     .map((placement) => {
       const { deployments, findings, obstacle } = placement;
       const unexplained = obstacle && obstacle.finding.type === "pending" && findings.length === 0;
-      return { ...rowOf(deployments, unexplained ? [obstacle.finding] : findings), placement };
+      return {
+        ...rowOf(deployments, unexplained ? [obstacle.finding] : findings, placement.reportedStates),
+        placement,
+      };
     })
     .sort((a, b) => worstFirst(a, b) || Number(a.placement.live) - Number(b.placement.live) || byBytes(key(a), key(b)));
 }

@@ -9,6 +9,7 @@ export const FINDING_TYPES = [
   "not-ready",
   "modified",
   "agent-silent",
+  "stalled",
   "rollout-held",
   "dependency",
   "no-targets",

@@ -29,6 +29,8 @@ export interface Placement {
   readonly cluster: Cluster | undefined;
   readonly deployments: BundleDeployment[];
   readonly findings: Finding[];
+  /** What the Bundles say of it where its deployments are not in sight. */
+  readonly reportedStates: string[];
   /** Why nothing moves here. */
   readonly stop: Finding | undefined;
   /** The worst that its deployments put in the way of the wanted revision. */
@@ -107,7 +109,7 @@ class Assessment {
     const jobs = absenceOf(store, JOB) === undefined ? store.table(JOB).ownedBy(subject) : undefined;
     const carried = new Set(bundles.map(revisionOf));
     const revision = source ? headOf(source, bundles) : ([...carried][0] ?? "");
-    const gate = source && sourceObstacle(source, revision, jobs);
+    const gate = source && sourceObstacle(source, revision, jobs, clock);
     if (source) this.#findings.push(...sourceTroubles(source, clock));
     if (gate) this.#findings.push(gate.finding);
 
@@ -213,6 +215,7 @@ class Assessment {
       .filter(({ deleting }) => !deleting);
     const isStaged = unready ? (): boolean => false : stagedTest(bundle, deployments);
     const holds = unready || isClean(bundle) ? undefined : holdsOf(bundle, clock);
+    const stalledSince = holds && clock.hasStalled(bundle.since) ? bundle.since : undefined;
     const undone: [Placement, Obstacle][] = [];
     for (const deployment of deployments) {
       const placement = this.#place(deployment);
@@ -221,7 +224,7 @@ class Assessment {
       const stop = paused ?? placement.stop;
       const { obstacle, findings } = standingOf(
         deployment,
-        { staged, hold: stop?.type === "paused" ? undefined : hold, stop },
+        { staged, hold: stop?.type === "paused" ? undefined : hold, stop, stalledSince },
         clock,
       );
       placement.findings.push(...findings);
@@ -261,6 +264,7 @@ class Assessment {
       const placement = this.#placeByName(target.cluster);
       if (present.has(placement)) continue;
       unnamed--;
+      placement.reportedStates.push(target.state);
       const obstacle = waiting(`${bundle.name} ${blind ? `is ${target.state}` : "has no deployment here yet"}`);
       placement.findings.push(
         obstacle.finding,
@@ -306,6 +310,7 @@ class Assessment {
       displayName: cluster ? displayName(cluster) : named.name,
       cluster,
       deployments: [],
+      reportedStates: [],
       findings: [silence, paused].filter((finding) => finding !== undefined),
       stop: paused ?? silence,
       obstacle: undefined,

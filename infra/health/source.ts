@@ -78,7 +78,7 @@ export function unseen(source: Source, waiting: string): Obstacle {
 }
 
 /** What keeps the head from being written into Bundles. The first that fits decides, whatever the Bundles say. */
-export function sourceObstacle(source: Source, head: string, jobs: Jobs): Obstacle | undefined {
+export function sourceObstacle(source: Source, head: string, jobs: Jobs, clock: Clock): Obstacle | undefined {
   if (source.problem)
     return { verdict: "progressing", finding: trouble("incomplete", `it is malformed: ${source.problem}`) };
   const refusal = notAccepted(source);
@@ -90,7 +90,10 @@ export function sourceObstacle(source: Source, head: string, jobs: Jobs): Obstac
   if (source.commit !== head) return progressing(`Fleet has yet to start the git Job for ${shortCommit(head)}`);
   if (source.unprocessed) return progressing("Fleet has yet to process an edit of the GitRepo");
   // An older commit's Job can run on, and relabel the Bundles.
-  if (jobs?.some(({ state }) => state === "running")) return progressing("the git Job is running");
+  const running = jobs?.find(({ state }) => state === "running");
+  if (running && clock.hasStalled(running.createdAt))
+    return { verdict: "progressing", finding: trouble("stalled", "the git Job does not finish", running.createdAt) };
+  if (running) return progressing("the git Job is running");
   return jobFailure(source, jobs);
 }
 
