@@ -35,13 +35,11 @@ export function targetsOutsidePartitions({ partitions, desiredReady }: Bundle): 
   return partitions.length === 0 ? 0 : Math.max(desiredReady - inside, 0);
 }
 
-/**
- * The proof that every target has the present content: a partition counts a target as unavailable until it has applied
- * what Fleet has just computed for it. Before Fleet 0.16 the summary alone can still call it Ready.
- */
+/** Before Fleet 0.16 the summary alone calls a target Ready that a held rollout has not reached. */
 export function isClean(bundle: Bundle): boolean {
   return (
     bundle.ready === bundle.desiredReady &&
+    bundle.unavailablePartitions === 0 &&
     bundle.partitions.every(({ unavailable }) => unavailable === 0) &&
     targetsOutsidePartitions(bundle) === 0
   );
@@ -60,11 +58,12 @@ function hasStopped(bundle: Bundle): boolean {
 /** Fleet walks the partitions in order, and stops after the one that makes too many of them unavailable. */
 function targetsWalked({ partitions, maxUnavailablePartitions }: Bundle): number {
   let [walked, unavailable] = [0, 0];
-  for (const partition of partitions) {
-    walked += partition.count;
-    if (partition.unavailable > partition.maxUnavailable && ++unavailable > maxUnavailablePartitions) break;
+  for (const { count, behind, maxUnavailable } of partitions) {
+    walked += count;
+    if (behind > maxUnavailable && ++unavailable > maxUnavailablePartitions) return walked;
   }
-  return walked;
+  // The partitions were counted before the walk, and do not show where it stopped.
+  return partitions[0]?.count ?? 0;
 }
 
 /** Tells which of a processed Bundle's deployments have provably been given its present content. */
@@ -72,7 +71,9 @@ export function stagedTest(
   bundle: Bundle,
   deployments: readonly BundleDeployment[],
 ): (deployment: BundleDeployment) => boolean {
-  if (isClean(bundle)) return () => true;
+  // A Bundle is counted before its deployments are written. Their labels can lag for good, but their content cannot.
+  if (isClean(bundle))
+    return ({ stagedContent }) => stagedContent.length !== bundle.content.length || stagedContent === bundle.content;
   const carries = (deployment: BundleDeployment): boolean => carriesContent(deployment, bundle);
   // A deployment that the walk did not reach gets the new label all the same.
   const someUnreached = hasStopped(bundle) && deployments.filter(carries).length > targetsWalked(bundle);
@@ -103,8 +104,10 @@ export function holdsOf(bundle: Bundle, clock: Clock): Holds {
     );
 
   if (hasStopped(bundle)) {
-    const first = partitions.find(({ unavailable, maxUnavailable }) => unavailable > maxUnavailable);
-    const hold = first ? over(first, `partition ${first.name}`) : held("too many partitions are unavailable");
+    const first = partitions.find(({ behind, maxUnavailable }) => behind > maxUnavailable);
+    const hold = first
+      ? over({ ...first, unavailable: first.behind }, `partition ${first.name}`)
+      : held("too many partitions are unavailable");
     return { unstaged: hold, unreleased: hold };
   }
   const full = partitions.find(({ count, unavailable, maxUnavailable }) => count > 0 && unavailable >= maxUnavailable);

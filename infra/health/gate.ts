@@ -8,6 +8,9 @@ import { Grace, judge, obstaclesOf, type Quorum, type Verdict } from "./verdict.
 /** Up to Fleet 0.9 an agent reports the new content first, and whether it is ready a moment later. */
 const EARLY_AGENT_MS = 10_000;
 
+/** A Job's failure shows a moment before its cause does. */
+const CAUSE_MS = 5000;
+
 export interface GateOptions {
   /** By default, the one that the source wants at the first look. */
   readonly revision?: string | undefined;
@@ -45,6 +48,7 @@ export class Gate {
   #resolved: string | undefined;
   #outdated: Moment | undefined;
   #live: Moment | undefined;
+  #failedAt: number | undefined;
 
   constructor(options: GateOptions) {
     this.#options = options;
@@ -102,7 +106,10 @@ export class Gate {
       verdict !== "live" &&
       obstacles.length > 0 &&
       obstacles.every((one) => one === rollout.blind || one.finding.type === "incomplete");
-    return { ...outcome, verdict, reason, final: verdict === "live" || verdict === "failed", unproven };
+    this.#failedAt = verdict === "failed" ? (this.#failedAt ?? now) : undefined;
+    const causeToCome = !once && obstacles[0]?.finding.type === "job-failed" && !rollout.source?.jobFailed;
+    const failed = this.#failedAt !== undefined && (!causeToCome || now - this.#failedAt >= CAUSE_MS);
+    return { ...outcome, verdict, reason, final: verdict === "live" || failed, unproven };
   }
 
   /** Why a revision that looks live is not believed yet. */

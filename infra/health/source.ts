@@ -60,8 +60,8 @@ function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
     .sort((a, b) => (a.createdAt ?? 0) - (b.createdAt ?? 0))
     .at(-1);
   if (job ? job.state !== "failed" : !source.jobFailed) return undefined;
-  // A failed poll takes over the Stalled condition.
-  const text = source.stalled?.message === source.pollFault?.message ? undefined : source.stalled;
+  // Until the GitRepo has learnt of the failure its Stalled condition is an older one, and a failed poll takes it over.
+  const text = source.jobFailed && source.stalled?.message !== source.pollFault?.message ? source.stalled : undefined;
   const finding = fault("job-failed", "the git Job failed", source, text);
   // With no Job to show for it, the status may be left from an earlier commit.
   return {

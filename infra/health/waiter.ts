@@ -143,8 +143,8 @@ export class Waiter {
 }
 
 /**
- * The deployments on whose word alone a verdict rests. A clean Bundle, which was read live, is itself the proof for
- * those that carry its content.
+ * The deployments on whose word alone a verdict rests. A clean Bundle, which was read live, vouches for those that
+ * show its content.
  */
 function decisiveIn({ verdict, rollout }: Outcome): BundleDeployment[] {
   const clean = new Map(rollout.bundles.filter(isClean).map((bundle) => [bundle.name, bundle]));

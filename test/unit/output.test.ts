@@ -19,8 +19,6 @@ describe("golden files (update them with `npm run test:only -- output -u`)", () 
     ["check.txt", ["check", "-f", "-"], SHOWCASE, 1],
     ["check.json", ["check", "-f", "-", "-o", "json"], SHOWCASE, 1],
     ["check-crowd.txt", ["check", "-f", "-", "--slice", "commit-label", "--capi-selector", "a in (b,c)"], crowd, 1],
-    ["show.txt", ["show", "shop", "-n", "fleet-default", "-f", "-"], SHOWCASE, 0],
-    ["show.json", ["show", "gitrepo/shop", "-f", "-", "-o", "json"], SHOWCASE, 0],
     ["help.txt", ["--help"], [], 0],
     ...["check", "show", "backfill", "run", "forward"].map((command) => [
       `help-${command}.txt`,

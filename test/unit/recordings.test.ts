@@ -21,7 +21,8 @@ function waitsIn(name) {
   for (const [index, event] of events.entries()) {
     const open = waits.filter(({ source, revision }) => source === event.source && revision === event.revision);
     if (event.type === "PUSH") {
-      for (const wait of waits) wait.overtaken ||= !wait.isLive && wait.source === event.source && wait.revision !== event.revision;
+      for (const wait of waits)
+        wait.overtaken ||= !wait.isLive && wait.source === event.source && wait.revision !== event.revision;
       const gate = new Gate({ revision: event.tag ?? event.revision, graceMs, once: false });
       waits.push({ source: event.source, revision: event.revision, gate, early: [], failed: [] });
     }
@@ -52,6 +53,20 @@ describe.each(RECORDINGS)("%s", (name) => {
     for (const { failed, ended, overtaken } of waits.filter(({ isLive }) => isLive)) {
       expect(failed).toEqual([]);
       expect(overtaken ? ["live", "superseded"] : ["live"]).toContain(ended?.verdict);
+    }
+  });
+
+  test("no prefix counts a cluster as live that never comes to run the revision", () => {
+    const events = [...replay(name)];
+    for (const [index, { type, sources }] of events.entries()) {
+      const pushedAt = events.findLastIndex((event, at) => at < index && ["PUSH", "SETTLED"].includes(event.type));
+      if (type !== "SETTLED" || events[pushedAt]?.type !== "PUSH") continue;
+      for (const truth of sources.filter(({ live, revision }) => !live && revision === events[pushedAt].revision)) {
+        for (const event of events.slice(pushedAt, index)) {
+          const clusters = lookOnce(storeOf(event.objects), event, truth)?.rollout.clusters ?? [];
+          expect(clusters.filter((one) => one.live && !truth.clusters[`${one.namespace}/${one.name}`])).toEqual([]);
+        }
+      }
     }
   });
 

@@ -40,7 +40,10 @@ export interface Bundle extends KubeObject {
 export interface Partition {
   readonly name: string;
   readonly count: number;
+  /** Its targets whose agents have not applied what they were given, or are not ready. */
   readonly unavailable: number;
+  /** Also those that have yet to be given the content. Fleet holds a rollout by this count, and does not store it. */
+  readonly behind: number;
   readonly maxUnavailable: number;
 }
 
@@ -54,6 +57,21 @@ export interface Target {
 }
 
 const CONTENT_HASH_CHARS = 61;
+
+const partition = z
+  .object({
+    name: text,
+    count,
+    unavailable: count,
+    maxUnavailable: count,
+    summary: struct({ desiredReady: count, ready: count, modified: count }),
+  })
+  .transform(
+    ({ summary, ...stored }): Partition => ({
+      ...stored,
+      behind: Math.max(stored.unavailable, summary.desiredReady - summary.ready - summary.modified),
+    }),
+  );
 
 const target = z.object({ name: text, bundleState: text, message: text, ...resourceListsShape }).transform(
   (raw): Target => ({
@@ -77,7 +95,7 @@ function errorIn(all: readonly Condition[]): string | undefined {
 
 export const bundleSchema: z.ZodType<Bundle> = measured({
   metadata: metadata.extend({ generation: count }),
-  spec: struct({ paused: flag, helm: struct({ version: text }) }),
+  spec: struct({ paused: flag, contentsId: text, helm: struct({ version: text }) }),
   status: struct({
     observedGeneration: z.int().nullish(),
     conditions: timedConditions,
@@ -87,7 +105,7 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
     maxUnavailable: count,
     unavailablePartitions: count,
     maxUnavailablePartitions: count,
-    partitions: listOf(z.object({ name: text, count, unavailable: count, maxUnavailable: count })),
+    partitions: listOf(partition),
   }),
 }).transform(({ metadata, spec, status, bytes }) => ({
   ...identity(metadata, reposOf(metadata, metadata.namespace)),
@@ -99,7 +117,8 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   early: status.conditions.some(({ type }) => type === "Processed"),
   paused: spec.paused,
   chartVersion: spec.helm.version,
-  content: status.resourcesSha256Sum && `s-${status.resourcesSha256Sum.slice(0, CONTENT_HASH_CHARS)}`,
+  content:
+    spec.contentsId || (status.resourcesSha256Sum && `s-${status.resourcesSha256Sum.slice(0, CONTENT_HASH_CHARS)}`),
   ready: status.summary.ready,
   desiredReady: status.summary.desiredReady,
   nonReadyTargets: status.summary.nonReadyResources,

@@ -1,0 +1,132 @@
+import { Registry } from "prom-client";
+import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
+import { parseObject } from "../../functions/lib/kube/model.ts";
+import { JOB } from "../../infra/health/job.ts";
+import { HealthMetrics } from "../../infra/health/metrics.ts";
+import { HEALTH_MODELS } from "../../infra/health/reads.ts";
+import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
+import { changed } from "../support/objects.ts";
+import { storeOf } from "../support/recordings.ts";
+import { fleetConfig, NEW, NOW, OLD } from "../support/sites.ts";
+
+const at = (commit) => liveRelease({ workspace: "w", repo: "web", commit, clusters: ["a", "b"] });
+const [repo, bundle, deployment] = at(OLD);
+const WEB = 'kind="GitRepo",workspace="w",name="web"';
+
+beforeEach(() => vi.useFakeTimers({ toFake: ["Date"], now: Date.parse(NOW) }));
+afterEach(() => vi.useRealTimers());
+
+async function monitor() {
+  const store = storeOf([
+    ...at(OLD),
+    ...["a", "b"].map((name) => registeredCluster("w", name, NOW)),
+    fleetConfig("1m"),
+  ]);
+  const [registry, log] = [new Registry(), vi.fn()];
+  const metrics = new HealthMetrics(registry, store, undefined, log);
+  await metrics.refresh();
+  let version = 0;
+  const scrape = async (name) =>
+    (await registry.metrics())
+      .split("\n")
+      .flatMap((line) => line.match(`^fleet_status_${name}([{ ].*)`)?.[1].trim() ?? []);
+  return {
+    store,
+    log,
+    scrape,
+    put(...objects) {
+      for (const object of objects) {
+        const model = HEALTH_MODELS.find(({ kind }) => kind === object.kind);
+        store.table(model).put(parseObject(model, changed(object, { metadata: { resourceVersion: `${++version}` } })));
+      }
+    },
+    /** Lets time pass, and gives each item's health and each verdict. */
+    async after(seconds = 0) {
+      vi.setSystemTime(Date.now() + seconds * 1000);
+      await metrics.refresh();
+      const lines = [...(await scrape("health")), ...(await scrape("rollout"))];
+      return lines
+        .map((line) =>
+          line
+            .match(/name="(.*)",\w+="(.*)"\} 1/)
+            .slice(1)
+            .join(" "),
+        )
+        .sort();
+    },
+  };
+}
+
+const ALL_WELL = ["a healthy", "b healthy", "web healthy", "web live"];
+
+test("there are series for each source and cluster, and none for a deployment", async () => {
+  const { scrape, after } = await monitor();
+  expect(await after(30)).toEqual(ALL_WELL);
+  expect(await scrape("live_clusters")).toEqual([`{${WEB}} 2`]);
+  expect(await scrape("targeted_clusters")).toEqual([`{${WEB}} 2`]);
+  expect(await scrape("check_in_age_seconds")).toEqual(['{workspace="w",name="a"} 30', '{workspace="w",name="b"} 30']);
+  expect(await scrape("check_in_interval_seconds")).toEqual(["60"]);
+});
+
+test("an agent falls silent without an event, and its check-in mends its sources", async () => {
+  const { put, after } = await monitor();
+  await after(100);
+  put(registeredCluster("w", "a"));
+  expect(await after(79)).toEqual(ALL_WELL);
+  expect(await after(2)).toEqual(["a healthy", "b troubled", "web live", "web troubled"]);
+  put(registeredCluster("w", "b"));
+  expect(await after()).toEqual(ALL_WELL);
+});
+
+test("a retried error becomes a failure without an event", async () => {
+  const { put, after } = await monitor();
+  put(changed(deployment, { status: { conditions: [{ type: "Deployed", status: "False", message: "refused" }] } }));
+  expect(await after()).toEqual(["a healthy", "b healthy", "web progressing", "web troubled"]);
+  expect(await after(61)).toContain("web failed");
+});
+
+test("while a watch is not synced nothing is healthy or live, and what was troubled stays so", async () => {
+  const { store, put, after, scrape } = await monitor();
+  put(changed(registeredCluster("w", "c"), { status: { agent: null } }));
+  await after();
+  store.table(BUNDLE_DEPLOYMENT).markSynced(false);
+  expect(await scrape("health")).toHaveLength(1);
+  expect([await after(), await scrape("live_clusters")]).toEqual([["c troubled"], []]);
+  store.table(BUNDLE_DEPLOYMENT).markSynced(true);
+  expect(await after()).toEqual([...ALL_WELL, "c troubled"].sort());
+});
+
+test.each([
+  [JOB, ALL_WELL, "health is judged without a kind"],
+  [CLUSTER, [], "health is not reported"],
+])("without the right to read $kind", async (model, expected, message) => {
+  const { store, after, log } = await monitor();
+  store.table(model).markUnavailable("403", true);
+  expect(await after()).toEqual(expected);
+  expect(log).toHaveBeenCalledWith("warn", message, expect.anything());
+});
+
+test("a rollout's duration is observed once, and only if its start was seen", async () => {
+  const { put, after, scrape } = await monitor();
+  put(at(NEW)[0]);
+  await after();
+  put(...at(NEW));
+  await after(42);
+  put(...at(NEW));
+  await after(5);
+  expect(await scrape("rollout_duration_seconds_count")).toContain('{kind="GitRepo"} 1');
+  expect(await scrape("rollout_duration_seconds_sum")).toContain('{kind="GitRepo"} 42');
+});
+
+test("series go with their objects, and a Bundle has its own only while it has no source", async () => {
+  const { store, put, after, scrape } = await monitor();
+  store.table(GIT_REPO).delete(repo.metadata);
+  expect(await after()).toEqual(["a healthy", "b healthy", "web-app healthy", "web-app live"]);
+  put(repo);
+  expect(await after()).toEqual(ALL_WELL);
+  store.table(GIT_REPO).delete(repo.metadata);
+  store.table(BUNDLE).delete(bundle.metadata);
+  store.table(CLUSTER).delete({ namespace: "w", name: "b" });
+  expect([await after(), await scrape("targeted_clusters")]).toEqual([["a healthy"], []]);
+});
