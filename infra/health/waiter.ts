@@ -55,8 +55,8 @@ export class Waiter {
   async look(): Promise<Outcome | undefined> {
     const { reader, subject } = this.#options;
     const { store, ordered } = await reader.rollout(subject);
-    // Live does not depend on the Clusters, but whether a cluster has failed or is only blocked does.
-    if (this.#last?.verdict === "failed") this.#clusters = undefined;
+    // Live does not depend on the Clusters, so its confirmation does not wait for them.
+    if (this.#last?.verdict !== "live") this.#clusters = undefined;
     const outcome = await this.#judge(store);
     if (ordered || !outcome?.final) return outcome;
     await reader.reread(store, BUNDLE_DEPLOYMENT, decisiveIn(outcome));
@@ -137,7 +137,7 @@ export class Waiter {
   #gone(): Outcome | undefined {
     this.#goneSince ??= performance.now();
     if (!this.#last || performance.now() - this.#goneSince < GONE_FOR_MS) return undefined;
-    const rollout = { ...this.#last.rollout, clusters: [] };
+    const rollout = { ...this.#last.rollout, source: undefined, obstacles: [], clusters: [] };
     return { ...this.#last, rollout, verdict: "failed", reason: "it was deleted", final: true, unproven: false };
   }
 }

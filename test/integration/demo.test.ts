@@ -13,6 +13,9 @@ test("the demo plays the stories, stays up with --keep, and leaves nothing behin
     120_000,
   );
   expect(demo.stdout).toMatch(/imported-1 \(\d+ ms\)\n +before +clusterCount 2.*\n +after +clusterCount 1/);
+  expect(demo.stdout).toMatch(
+    /condition met\n +exit 0\n.*\n +failed: GitRepo .*\n +live on 0 of 3 clusters; Fleet says Ready/,
+  );
   expect(await cli(["check", "--kubeconfig", kubeconfig])).toMatchObject({ code: 0 });
 
   const processes = async () =>

@@ -1,0 +1,277 @@
+import { afterAll, beforeAll, expect, test } from "vitest";
+import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
+import { until } from "../../infra/sandbox/until.ts";
+import { cli, cliJson, daemon, EXECUTABLE, launch } from "../support/cli.ts";
+import { audit, createAll, fleetCrds, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
+import * as make from "../support/objects.ts";
+import { fleetConfig, NEW, OLD } from "../support/sites.ts";
+
+let sandbox;
+let admin;
+let workspaces = 0;
+
+beforeAll(async () => {
+  sandbox = await startSandbox(fleetCrds());
+  await sandbox.admin.create(make.namespace("cattle-fleet-system"), fleetConfig("10m0s"));
+  admin = sandbox.admin;
+});
+afterAll(() => sandbox.stop());
+
+/** A workspace in which OLD is live, and the steps that Fleet takes to roll out NEW. */
+async function site(clusters = ["a", "b", "c"]) {
+  const workspace = `w${++workspaces}`;
+  const release = { workspace, repo: "web", clusters };
+  await createAll(admin, [
+    ...[workspace, ...clusters.map((name) => make.clusterNamespace(workspace, name))].map((name) =>
+      make.namespace(name),
+    ),
+    ...clusters.map((name) => registeredCluster(workspace, name)),
+    ...liveRelease({ ...release, commit: OLD }),
+  ]);
+  const [repo, bundle, ...deployments] = liveRelease({ ...release, commit: NEW });
+  const job = gitJob({ ...release, commit: NEW });
+  return {
+    ...{ workspace, repo, bundle, deployments, job },
+    flags: (token) => ["-n", workspace, "--kubeconfig", sandbox.kubeconfig(token)],
+    async push() {
+      await admin.create(job);
+      await admin.patchStatus(repo, { commit: NEW });
+    },
+    async stage() {
+      await admin.label(bundle, bundle.metadata.labels);
+      for (const { metadata, spec, ...type } of deployments)
+        await admin.patch({ metadata, ...type }, { metadata: { labels: metadata.labels }, spec });
+      await admin.patchStatus(bundle, make.changed(bundle.status, { summary: { ready: 0 } }));
+      await admin.request(
+        "DELETE",
+        `/apis/batch/v1/namespaces/${workspace}/jobs/${job.metadata.name}?propagationPolicy=Background`,
+      );
+    },
+    async apply(some = deployments) {
+      for (const deployment of some) await admin.patchStatus(deployment, deployment.status);
+    },
+    count: () => admin.patchStatus(bundle, bundle.status),
+  };
+}
+
+function waiting(...args) {
+  const running = launch(process.execPath, [EXECUTABLE, "wait", "web", "--revision", NEW, ...args]);
+  const says = (text) =>
+    until(
+      () => `"${text}" in:\n${running.stderr}`,
+      () => {
+        if (!running.stderr.includes(text) && running.child.exitCode !== null)
+          throw new Error(running.stdout + running.stderr);
+        return running.stderr.includes(text);
+      },
+    );
+  return Object.assign(running, { says });
+}
+
+/** A token with these verbs on Fleet's kinds, and no other right. */
+async function tokenWith(workspace, verbs) {
+  const metadata = { name: workspace };
+  const apiVersion = "rbac.authorization.k8s.io/v1";
+  await admin.create(
+    { apiVersion: "v1", kind: "ServiceAccount", metadata: { namespace: workspace, name: "ci" } },
+    { apiVersion, kind: "ClusterRole", metadata, rules: [{ apiGroups: ["fleet.cattle.io"], resources: ["*"], verbs }] },
+    {
+      ...{ apiVersion, kind: "ClusterRoleBinding", metadata },
+      roleRef: { apiGroup: "rbac.authorization.k8s.io", kind: "ClusterRole", name: workspace },
+      subjects: [{ kind: "ServiceAccount", namespace: workspace, name: "ci" }],
+    },
+  );
+  return tokenFor(admin, workspace, "ci");
+}
+
+test("it follows a rollout step by step, passes at its end, and reads only its own source's objects", async () => {
+  const fleet = await site();
+  const requests = audit(sandbox);
+  const wait = waiting(...fleet.flags());
+  await wait.says("has not seen 4f1c9e2ab37d");
+  await fleet.push();
+  await wait.says("the git Job is running");
+  await fleet.stage();
+  await fleet.apply(fleet.deployments.slice(0, 2));
+  await wait.says("2/3 live, progressing: on c:");
+  await fleet.apply();
+  await wait.says("does not count all of its targets");
+  await fleet.count();
+  const { code, stdout, stderr } = await wait.exited;
+  expect([code, stdout]).toEqual([
+    0,
+    `live: GitRepo ${fleet.workspace}/web at 4f1c9e2ab37d\n  live on 3 of 3 clusters\n`,
+  ]);
+  expect(stderr.match(/the git Job is running/g)).toHaveLength(1);
+
+  const uris = (verb) =>
+    requests()
+      .filter((request) => request.verb === verb)
+      .map(({ requestURI }) => decodeURIComponent(requestURI));
+  expect(requests().filter(isWrite)).toEqual([]);
+  expect(
+    uris("watch")
+      .map((uri) => /(\w+)\?/.exec(uri)[1])
+      .sort(),
+  ).toEqual(["bundledeployments", "bundles", "gitrepos", "jobs"]);
+  for (const uri of uris("list").filter((one) => !one.includes(`/namespaces/${fleet.workspace}/`)))
+    expect(uri).toMatch(/bundledeployments\?.*repo-name=web&resourceVersion=0/);
+  const reads = requests()
+    .filter(({ verb }) => verb !== "watch")
+    .map(({ objectRef }) => objectRef?.resource);
+  expect([...new Set(reads.slice(reads.lastIndexOf("gitrepos")))]).toEqual([
+    "gitrepos",
+    "jobs",
+    "bundles",
+    "bundledeployments",
+  ]);
+});
+
+test("a failed Job ends it with the cause, though the GitRepo is Ready", async () => {
+  const fleet = await site();
+  await fleet.push();
+  const wait = waiting(...fleet.flags(), "-o", "json");
+  await wait.says("the git Job is running");
+  const failure = jobFailure(NEW, "bad fleet.yaml");
+  await admin.patchStatus(fleet.job, failure.job);
+  await admin.patchStatus(fleet.repo, failure.repo);
+  const { code, stdout } = await wait.exited;
+  expect({ code, ...JSON.parse(stdout) }).toMatchObject({
+    code: 1,
+    verdict: "failed",
+    reason: "the git Job failed: bad fleet.yaml",
+  });
+});
+
+test("at a timeout it names the clusters that are behind, and a quorum passes without them", async () => {
+  const fleet = await site();
+  await fleet.push();
+  await fleet.stage();
+  await fleet.apply(fleet.deployments.slice(0, 2));
+  await admin.patchStatus(registeredCluster(fleet.workspace, "c"), {
+    agent: { lastSeen: new Date(Date.now() - 35 * 60_000) },
+  });
+  expect(await waiting(...fleet.flags(), "--timeout", "2s").exited).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^timed out, blocked: .*\n.*\n {2}! c: its agent has been silent for 35 minutes\n$/),
+  });
+  expect(await waiting(...fleet.flags(), "--min-clusters", "66%").exited).toMatchObject({ code: 0 });
+});
+
+test("an error that Fleet retries ends it after the grace", async () => {
+  const fleet = await site();
+  await fleet.push();
+  await fleet.stage();
+  await admin.patchStatus(fleet.deployments[0], {
+    conditions: [{ type: "Deployed", status: "False", message: "refused" }],
+  });
+  expect(await waiting(...fleet.flags(), "--grace", "1s").exited).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^failed: .*a: web-app: refused/s),
+  });
+});
+
+test("many deployments come from the server's cache, and those that decide are read again", async () => {
+  const fleet = await site(Array.from({ length: 60 }, (_, index) => `c${index}`));
+  await fleet.push();
+  await fleet.stage();
+  await fleet.apply(fleet.deployments.slice(0, 55));
+  const rereadBy = async (...args) => {
+    const requests = audit(sandbox);
+    expect(await waiting(...fleet.flags(), ...args).exited).toMatchObject({ code: 0 });
+    return requests().filter(({ verb, objectRef }) => verb === "get" && objectRef?.resource === "bundledeployments")
+      .length;
+  };
+  expect(await rereadBy("--min-clusters", "55")).toBe(55);
+  await fleet.apply();
+  await fleet.count();
+  expect(await rereadBy()).toBe(0);
+});
+
+test("without the right to read Jobs or to watch, it says what it cannot prove", async () => {
+  const fleet = await site();
+  const flags = fleet.flags(await tokenWith(fleet.workspace, ["get", "list"]));
+  const wait = waiting(...flags, "--grace", "2s");
+  await wait.says("has not seen");
+  for (const step of ["push", "stage", "apply", "count"]) await fleet[step]();
+  expect(await wait.exited).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining("Job not seen"),
+    stderr: expect.stringContaining("must stand for 2 s"),
+  });
+  expect(await waiting(...flags, "--timeout", "1s").exited).toMatchObject({
+    code: 2,
+    stdout: expect.stringContaining("unproven"),
+  });
+});
+
+test("a source that is deleted ends it", async () => {
+  const fleet = await site();
+  const wait = waiting(...fleet.flags());
+  await wait.says("has not seen");
+  await admin.delete(fleet.repo);
+  expect(await wait.exited).toMatchObject({ code: 1, stdout: expect.stringContaining("it was deleted") });
+});
+
+test("`show` reads Fleet's check-in interval, and finds each kind of object", async () => {
+  const fleet = await site();
+  await admin.label(registeredCluster(fleet.workspace, "a"), { "management.cattle.io/cluster-display-name": "Oslo" });
+  const all = await cliJson(["show", "--exit-code", ...fleet.flags()]);
+  expect(all).toMatchObject({ code: 0, checkInSeconds: 600, notes: [] });
+  expect(all.items.map(({ name, health }) => `${name} ${health}`).sort()).toEqual(
+    ["a", "b", "c", "web"].map((name) => `${name} healthy`),
+  );
+  for (const name of ["web", "bundle/web-app"])
+    expect(await cliJson(["show", name, ...fleet.flags()])).toMatchObject({
+      liveClusters: 3,
+      clusters: [{ displayName: "Oslo", runs: OLD }, {}, {}],
+    });
+  expect(await cliJson(["show", "cluster/Oslo", ...fleet.flags()])).toMatchObject({
+    name: "a",
+    deployments: [{ name: "web-app" }],
+  });
+});
+
+test.each([[["show"]], [["show", "web"]], [["wait", "web"]]])("%j names a mistyped namespace", async (args) => {
+  expect(await cli([...args, "-n", "typo", "--kubeconfig", sandbox.kubeconfig()])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("namespace typo"),
+  });
+});
+
+test("`run` serves the verdicts, also without the right to read Jobs and Fleet's settings", async () => {
+  const fleet = await site();
+  const token = await tokenWith(fleet.workspace, ["get", "list", "watch"]);
+  await admin.patch(
+    { apiVersion: "rbac.authorization.k8s.io/v1", kind: "ClusterRole", metadata: { name: fleet.workspace } },
+    {
+      rules: [
+        { apiGroups: ["fleet.cattle.io", "apiextensions.k8s.io"], resources: ["*"], verbs: ["get", "list", "watch"] },
+      ],
+    },
+  );
+  const run = await daemon(["run", "--dry-run", "--slice", "per-cluster-counts", ...fleet.flags(token)]);
+  const series = (health) =>
+    `fleet_status_health{kind="GitRepo",workspace="${fleet.workspace}",name="web",health="${health}"} 1`;
+  expect(await run.metrics()).toContain(series("healthy"));
+  expect(run.logs("health is judged without a kind")).toHaveLength(2);
+  await admin.patchStatus(fleet.repo, jobFailure(NEW, "bad fleet.yaml").repo);
+  await until("the failure to show", async () => (await run.metrics()).includes(series("troubled")));
+  await run.stop();
+});
+
+test("it sits out a restart of the API server, and cannot tell if the server stays away", async () => {
+  const fleet = await site();
+  const [patient, hasty] = [waiting(...fleet.flags()), waiting(...fleet.flags(), "--timeout", "8s")];
+  await Promise.all([patient.says("has not seen"), hasty.says("has not seen")]);
+  await sandbox.stopApiServer();
+  await patient.says("trying again");
+  expect(await hasty.exited).toMatchObject({
+    code: 2,
+    stdout: "",
+    stderr: expect.stringContaining("error: could not tell"),
+  });
+  await sandbox.restart();
+  for (const step of ["push", "stage", "apply", "count"]) await fleet[step]();
+  expect(await patient.exited).toMatchObject({ code: 0 });
+});
