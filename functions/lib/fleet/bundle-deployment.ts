@@ -101,8 +101,17 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
   const { labels } = metadata;
   const counts = status.resourceCounts as ResourceCounts | null | undefined;
   const failing = status.conditions.filter((condition) => condition.status === "False");
+  // Not spread: V8 would give each record a hidden class of its own, which triples its size.
+  const { namespace, name, resourceVersion, deleting, owners } = identity(metadata, [
+    ...bundleOf(metadata),
+    ...reposOf(metadata),
+  ]);
   return {
-    ...identity(metadata, [...bundleOf(metadata), ...reposOf(metadata)]),
+    namespace,
+    name,
+    resourceVersion,
+    deleting,
+    owners,
     cluster: intern({ namespace: labels[CLUSTER_NAMESPACE_LABEL] ?? "", name: labels[CLUSTER_LABEL] ?? "" }),
     commit: intern(labels[COMMIT_LABEL]),
     state: stateOf(raw),
