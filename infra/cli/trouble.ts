@@ -15,6 +15,8 @@ export async function exitWith(error: unknown): Promise<void> {
   process.on("exit", () => {
     process.exitCode = EXIT.trouble;
   });
+  // A report can come before the error, and a pipe takes it only as fast as it is read.
+  if (process.stdout.writableLength > 0) await new Promise((done) => process.stdout.write("", done));
   writeStderr(`error: ${printable(error instanceof Problem ? error.message : bugText(error))}\n`);
   await flushStderr();
   process.exit(EXIT.trouble);

@@ -108,7 +108,7 @@ export class Service {
         if (!this.#sweptWith.get(slice)) {
           telemetry.log("warn", "slice cannot start yet", { slice: slice.name, reason: messageOf(error) });
         }
-        await pause(backoffMs(++failures, pollMs), signal);
+        await pause(backoffMs(++failures, POLL_MS), signal);
       }
     }
   }

@@ -83,7 +83,6 @@ export class FaultyTransport {
     if (faults.strikes("slow request")) await delay(faults.someMs());
     if (faults.strikes("429")) return answer(429, 1);
     if (faults.strikes("5xx")) return answer(503);
-    if (isWrite && faults.strikes("409")) return answer(409);
     if (request.path.includes("continue=") && faults.strikes("expired page token")) return answer(410);
 
     if (request.path.includes("watch=true") && faults.strikes("502 to a watch")) return answer(502);
@@ -103,7 +102,7 @@ export class FaultyTransport {
         Object.assign(write, { at: performance.now(), trespasses: trespasses(plural, JSON.parse(request.body)) }),
       );
     }
-    const response = await this.inner.send(request);
+    const response = isWrite && faults.strikes("409") ? answer(409) : await this.inner.send(request);
     if (request.path.includes("watch=true")) return { ...response, body: this.#stream(response.body, request) };
 
     const body = [];

@@ -13,6 +13,8 @@ import { FaultyTransport } from "./faults.ts";
 
 const STAGE = { slices: SLICES.map(({ name }) => name), scope: {}, dryRun: false, settings: {} };
 const LAMBDA_TRIES = 3;
+/** No history installs a CRD, and looking for one would be most of its work. */
+const POLL_MS = 600_000;
 
 export const MODES = ["bus", "embedded"];
 
@@ -39,7 +41,14 @@ export class Installation {
   startProcess({ slices = SLICES, sweepEveryMs = 0 } = {}) {
     const transport = new FaultyTransport(this.transport, this.faults, this.writes);
     const telemetry = recordingTelemetry();
-    const options = { client: new KubeClient(transport), store: new Store(), slices, scope: {}, telemetry };
+    const options = {
+      client: new KubeClient(transport),
+      store: new Store(),
+      slices,
+      scope: {},
+      telemetry,
+      pollMs: POLL_MS,
+    };
     const publisher = { batchSize: 10, publish: (events) => this.#publish(events, transport) };
     const running =
       this.mode === "bus"
