@@ -59,6 +59,7 @@ async function afterTheProof({ admin, sandbox, flags, repos: [{ metadata, deploy
   let provenAt;
   try {
     await untilIdle(sandbox, wait.child.pid);
+    if (wait.child.exitCode !== null) throw new Error(`wait ended before the proof:\n${wait.stdout}${wait.stderr}`);
   } finally {
     provenAt = performance.now();
     await admin.patchStatus(deployments[0], { ready: true });
