@@ -76,7 +76,7 @@ export function buildProgram(): Command {
 
   command(
     "forward",
-    "Send change events to EventBridge, for the Lambda functions.",
+    "Announce drift to EventBridge, for the Lambda functions to repair.",
     [FLAGS.bus, ...CLUSTER, FLAGS.slice, FLAGS.listen],
     ["forward --bus fleet-status-prod", "forward --bus fleet-status-prod -n fleet-default"],
   ).action(async (flags) => (await import("./commands/forward.ts")).forward(flags));

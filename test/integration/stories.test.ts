@@ -1,7 +1,14 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { commitStory, groupStory, namespaceStory, repoStory, stage } from "../../infra/sandbox/stories.ts";
 import { cliJson, daemon } from "../support/cli.ts";
-import { capiCrds, expectedIn, fleetCrds, startSandbox, valuesIn } from "../support/control-plane.ts";
+import {
+  capiCrds,
+  expectedIn,
+  fleetCrds,
+  fleetCrdsThatCountWaiting,
+  startSandbox,
+  valuesIn,
+} from "../support/control-plane.ts";
 import * as make from "../support/objects.ts";
 
 const WORKSPACE = "fleet-default";
@@ -73,4 +80,31 @@ describe.each([
         .filter(({ level }) => level !== "info"),
     ).toEqual([]);
   });
+});
+
+test.each([
+  ["errApplied", fleetCrds],
+  ["waitingForDependency", fleetCrdsThatCountWaiting],
+])("a deployment that waits for a dependency counts as %s, as the CRDs have it", async (counter, crds) => {
+  const sandbox = await startSandbox(crds());
+  const deployment = make.changed(
+    make.bundleDeployment({ workspace: WORKSPACE, cluster: "imported-0", bundle: "app", repo: "web" }),
+    {
+      spec: { deploymentID: "s-2" },
+      status: { conditions: [{ type: "Deployed", status: "False", reason: "WaitingForDependency" }] },
+    },
+  );
+  const targets = [
+    make.gitRepo(WORKSPACE, "web"),
+    make.fleetObject("Cluster", WORKSPACE, "imported-0", { status: { namespace: deployment.metadata.namespace } }),
+    make.fleetObject("ClusterGroup", WORKSPACE, "all", { spec: { selector: {} } }),
+  ];
+  await sandbox.admin.create(...stage(WORKSPACE), deployment, ...targets);
+  const { code } = await cliJson(["backfill", "--kubeconfig", sandbox.kubeconfig()]);
+  const stored = await Promise.all(targets.map((target) => sandbox.admin.get(target)));
+  await sandbox.stop();
+  expect([code, ...stored.map(({ status }) => status.summary)]).toEqual([
+    0,
+    ...Array(3).fill({ ready: 0, desiredReady: 1, [counter]: 1 }),
+  ]);
 });

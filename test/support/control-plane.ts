@@ -29,6 +29,18 @@ function ourFleetCrds(version) {
 
 export const fleetCrds = (version = "0.16.1") => (hasRealCrds ? realCrds(`fleet-v${version}`) : ourFleetCrds(version));
 
+/** With the counter that Fleet's pull request 5549 adds. */
+export function fleetCrdsThatCountWaiting() {
+  if (hasRealCrds) return realCrds("fleet-pr5549");
+  const crds = structuredClone(FLEET_CRDS);
+  const summary = { type: "object", "x-kubernetes-preserve-unknown-fields": true };
+  for (const { spec } of crds) {
+    const { properties } = spec.versions[0].schema.openAPIV3Schema.properties.status;
+    properties.summary = { ...summary, properties: { waitingForDependency: { type: "integer" } } };
+  }
+  return crds;
+}
+
 export function capiCrds(version = "v1beta2") {
   return hasRealCrds ? realCrds(`cluster-api-${version === "v1beta2" ? "v1.13.5" : "v1.10.10"}`) : [capiCrd(version)];
 }

@@ -69,17 +69,32 @@ test("a request on a connection that the server has dropped is sent again", asyn
   expect([await get(), await get()]).toEqual([1, 1]);
 });
 
-test("a page that is too large to hold is asked for again, smaller", async () => {
+test("a proxy on loopback gets the token only if its entry waives TLS", async () => {
+  const echo = (request, response) => response.end(JSON.stringify([request.headers.authorization]));
+  expect(await (await behind(echo)).get()).toEqual([null]);
+  expect(await (await behind(echo, { cluster: { "insecure-skip-tls-verify": true } })).get()).toEqual([
+    "Bearer secret-token",
+  ]);
+});
+
+test("a page that is too large to hold is asked for again, smaller, and the size grows back", async () => {
+  const sizes = Array.from({ length: 1500 }, (_, index) => (index < 80 ? 100_000 : 100));
   const limits = [];
   const { transport } = await behind((request, response) => {
-    const limit = Number(new URL(request.url, "http://x").searchParams.get("limit"));
+    const { searchParams } = new URL(request.url, "http://x");
+    const [limit, from] = ["limit", "continue"].map((name) => Number(searchParams.get(name)));
     if (!limit) return response.end('{"resources":[{"name":"bundles"}]}');
     limits.push(limit);
+    const metadata = { resourceVersion: "1", continue: from + limit < sizes.length ? `${from + limit}` : "" };
     return response.end(
-      JSON.stringify({ metadata: { resourceVersion: "1" }, items: Array(limit).fill("x".repeat(100_000)) }),
+      JSON.stringify({ metadata, items: sizes.slice(from, from + limit).map((size) => "x".repeat(size)) }),
     );
   });
   let objects = 0;
   await new KubeClient(transport).list(BUNDLE, {}, { add: () => objects++ }, never);
-  expect({ limits, objects }).toEqual({ limits: [500, 50], objects: 50 });
+  expect({ first: limits.slice(0, 2), last: limits.at(-1), objects }).toEqual({
+    first: [500, 50],
+    last: 500,
+    objects: 1500,
+  });
 });

@@ -312,6 +312,13 @@ describe("files beside saved objects", () => {
   });
 });
 
+test("-n with a namespace that the input does not have exits 2 and names it", async () => {
+  expect(await cli(["check", "-f", cleanPath, "-n", "typo"])).toMatchObject({
+    code: 2,
+    stderr: "error: the input holds nothing to check in the namespace typo\n",
+  });
+});
+
 describe("exits 2 with one line that names the cause", () => {
   const laughs = Array.from(
     { length: 12 },

@@ -3,7 +3,7 @@ import { isDeepStrictEqual } from "node:util";
 import { Problem } from "../errors.ts";
 import { parseProxy, proxyFor } from "../proxy/environment.ts";
 import { isSameCluster, withFilesRead } from "./context.ts";
-import type { KubeContext, KubeconfigSource, Plugin } from "./kubeconfig.ts";
+import { type KubeContext, type KubeconfigSource, type Plugin, takesCredential } from "./kubeconfig.ts";
 import { type PluginCredential, runPlugin } from "./plugin.ts";
 import { type RequestOptions, requestOptions } from "./request-options.ts";
 
@@ -102,8 +102,8 @@ export class Credentials {
   }
 }
 
-/** As in kubectl, any other credential wins over a plugin, and none is used without TLS. */
+/** As in kubectl, any other credential wins over a plugin. */
 function pluginOf({ cluster, user }: KubeContext): Plugin | undefined {
   const hasOther = user.token || user.username || user["client-certificate-data"];
-  return hasOther || new URL(cluster.server).protocol !== "https:" ? undefined : (user.exec ?? undefined);
+  return hasOther || !takesCredential(cluster) ? undefined : (user.exec ?? undefined);
 }

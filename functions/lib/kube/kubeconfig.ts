@@ -82,6 +82,13 @@ export interface KubeconfigSource {
   readonly keepMs: number;
 }
 
+/** As in kubectl, no credential crosses a network without TLS. A local proxy gets one if its entry waives TLS. */
+export function takesCredential(cluster: ClusterEntry): boolean {
+  const { protocol, hostname } = new URL(cluster.server);
+  const isLocal = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/.test(hostname);
+  return protocol === "https:" || (isLocal && cluster["insecure-skip-tls-verify"] && !cluster["proxy-url"]);
+}
+
 export function unreadableKubeconfig(origin: string, cause: string | undefined): Problem {
   return new Problem(`cannot read the kubeconfig ${origin} (${cause}); give one that kubectl accepts`);
 }
@@ -118,7 +125,7 @@ export function contextIn({ contexts, clusters, users }: Kubeconfig, name: strin
   if (protocol !== "https:" && protocol !== "http:") throw fault("has no https:// server; fix its cluster entry");
 
   const user = users.find((entry) => entry.name === context.user)?.user;
-  if (!user && context.user && protocol === "https:") {
+  if (!user && context.user && takesCredential(cluster)) {
     throw fault(`names the user "${context.user}", which is not defined`);
   }
   const doubt = user && doubtAbout(user);

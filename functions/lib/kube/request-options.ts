@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext } from "node:tls";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { codeOf, Problem } from "../errors.ts";
-import type { KubeContext, UserEntry } from "./kubeconfig.ts";
+import { type KubeContext, takesCredential, type UserEntry } from "./kubeconfig.ts";
 
 const IDLE_SOCKET_MS = 30_000;
 
@@ -30,8 +30,7 @@ export async function requestOptions({ cluster, user }: KubeContext, proxy: URL 
     },
     {
       name: "user",
-      // As in kubectl, no credential travels without TLS.
-      ...(protocol === "https:" && {
+      ...(takesCredential(cluster) && {
         token: user.token,
         username: user.username,
         password: user.password,
