@@ -22,15 +22,20 @@ const COMMIT = "1".repeat(40);
 const LONG_AGO = "2020-01-01T00:00:00Z";
 const SOON = { timeout: 60_000, interval: 250 };
 
-/** Stand-ins for Prometheus Operator's, which take any spec. */
-const operatorCrds = ["ServiceMonitor", "PrometheusRule"].map((kind) => {
-  const [group, plural] = ["monitoring.coreos.com", `${kind.toLowerCase()}s`];
+/** Stand-ins for Prometheus Operator's and Rancher's, which take any content. */
+const OTHER_CRDS = [
+  ["ServiceMonitor", "monitoring.coreos.com", "v1", "Namespaced"],
+  ["PrometheusRule", "monitoring.coreos.com", "v1", "Namespaced"],
+  ["FleetWorkspace", "management.cattle.io", "v3", "Cluster"],
+  ["Setting", "management.cattle.io", "v3", "Cluster"],
+].map(([kind, group, version, scope]) => {
+  const plural = `${kind.toLowerCase()}s`;
   const schema = { openAPIV3Schema: { type: "object", "x-kubernetes-preserve-unknown-fields": true } };
-  const versions = [{ name: "v1", served: true, storage: true, schema }];
+  const versions = [{ name: version, served: true, storage: true, schema }];
   return {
     ...CRD_TYPE,
     metadata: { name: `${plural}.${group}` },
-    spec: { group, scope: "Namespaced", names: { kind, plural }, versions },
+    spec: { group, scope, names: { kind, plural }, versions },
   };
 });
 
@@ -118,7 +123,7 @@ let sandbox;
 let aws;
 beforeAll(async () => {
   [sandbox, aws] = await Promise.all([startSandbox(), fakeAws()]);
-  await installCrds(sandbox.admin, operatorCrds);
+  await installCrds(sandbox.admin, OTHER_CRDS);
   await createAll(sandbox.admin, SITE);
 });
 afterAll(async () => {
@@ -128,7 +133,8 @@ afterAll(async () => {
 
 describe.each([
   ["monitor", {}, "2".repeat(40)],
-  ["eventbridge", { "aws.bus": "b", "aws.region": "us-east-1" }, "3".repeat(40)],
+  // Without commit-label, only Rancher's Deployment may be read.
+  ["eventbridge", { "aws.bus": "b", "aws.region": "us-east-1", "slices.commit-label": false }, "3".repeat(40)],
 ])("in mode %s", (mode, values, nextCommit) => {
   let replicas;
   let prometheus;
@@ -226,7 +232,9 @@ describe.each([
 
   test("the pod is denied nothing that it reads, and writes nothing", async () => {
     expect(await prometheus.query("max(fleet_status_check_in_interval_seconds)")).toEqual([{ value: 1200 }]);
-    expect(requests()).not.toEqual([]);
+    expect(requests().map(({ objectRef }) => objectRef?.resource)).toEqual(
+      expect.arrayContaining(["jobs", "configmaps", "deployments", "settings", "fleetworkspaces"]),
+    );
     expect(requests().filter((one) => isWrite(one) || one.responseStatus.code === 403)).toEqual([]);
   });
 });
