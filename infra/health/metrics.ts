@@ -144,7 +144,7 @@ export class HealthMetrics {
   }
 
   #note({ model, before, after }: ObjectChange): void {
-    if (!HEALTH_MODELS.includes(model)) return;
+    if (!this.#current || !HEALTH_MODELS.includes(model)) return;
     for (const object of [before, after]) {
       if (!object) continue;
       if (model !== BUNDLE_DEPLOYMENT && model !== JOB) this.#changed.add(subjectOf(model.kind, object));

@@ -1,6 +1,7 @@
+import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
-import { cli, cliJson } from "../support/cli.ts";
+import { cli, cliJson, ROOT } from "../support/cli.ts";
 import * as make from "../support/objects.ts";
 import { settledPoint } from "../support/recordings.ts";
 import { fleetConfig, NEW, NOW, OLD, troubledSite } from "../support/sites.ts";
@@ -43,6 +44,11 @@ describe("golden files (update them with `npm run test:only -- unit/show -u`)", 
     expect(result.stdout).not.toContain("hunter2");
     if (file.endsWith(".txt")) expect(result.stdout.split("\n").filter((line) => line.length > 80)).toEqual([]);
   });
+});
+
+test.each(["show-fleet", "show-held", "show-cluster", "wait-failed"])("the manual's %s is real output", (name) => {
+  const [output] = readFileSync(`${ROOT}test/golden/${name}.txt`, "utf8").split("\n\nJobs not seen");
+  expect(readFileSync(`${ROOT}docs/rollouts.md`, "utf8")).toContain(output);
 });
 
 test("the fleet's view fits one screen however many different things are wrong", async () => {
