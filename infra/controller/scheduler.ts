@@ -2,8 +2,13 @@ import { allow } from "../timing.ts";
 
 /** A key of more objects than this is large: its write is costly, and Fleet is given time to make it. */
 const MAX_SMALL_SIZE = 40;
-const SMALL = { quietMs: 500, firstGapMs: 50, maxGapMs: 3000, workers: 8 };
-const LARGE = { quietMs: 3000, firstGapMs: 5000, maxGapMs: 30_000, workers: 4 };
+const SMALL = {
+  quietMs: 500,
+  firstGapMs: (size: number): number => Math.max(10 * size, 50),
+  maxGapMs: 3000,
+  workers: 8,
+};
+const LARGE: typeof SMALL = { quietMs: 3000, firstGapMs: () => 5000, maxGapMs: 30_000, workers: 4 };
 const MAX_WAIT_MS = 60_000;
 /** The part of one core of the API server that a lane may spend on keys that are still changing. */
 const BUDGET_SHARE = 0.025;
@@ -210,9 +215,9 @@ export class Scheduler<K extends Key> {
       const job = this.#planner.plan(key, now - changedAt);
       if (!job) continue;
 
-      // The gap doubles while each run is followed by a change within it. A run that the ceiling forced is no such run.
+      // The gap grows while each run is followed by a change within it. A run that the ceiling forced is no such run.
       const flapping = since < entry.ranAt + entry.gapMs && now < since + MAX_WAIT_MS;
-      entry.gapMs = flapping ? Math.min(2 * entry.gapMs, lane.rules.maxGapMs) : lane.rules.firstGapMs;
+      entry.gapMs = flapping ? Math.min(4 * entry.gapMs, lane.rules.maxGapMs) : lane.rules.firstGapMs(key.size);
       lane.paidAt = Math.min(Math.max(lane.paidAt, now), now + BURST_MS) + costMs(key.size) / BUDGET_SHARE;
       if (entry.failures > 0 && lane.failures > 0) lane.retryAt = now + FAILING_LANE_GAP_MS;
       const running = this.#run(lane, this.#claimed, job).finally(() => this.#jobs.delete(running));

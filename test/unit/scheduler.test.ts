@@ -62,7 +62,7 @@ test("a large key that changes again after each write slows down", async () => {
 test("a small key that keeps changing slows down to one run in 3 s, and delays no other", async () => {
   const [{ scheduler, times, keepChanging }, flapping, other] = [scheduled(), key("a"), key("b")];
   await keepChanging(10_000, 10, flapping);
-  expect(times(flapping)).toEqual([0, 50, 150, 350, 750, 1550, 3150, 6150, 9150]);
+  expect(times(flapping)).toEqual([0, 50, 250, 1050, 4050, 7050]);
   scheduler.note(other);
   await elapse(1);
   expect(times(other)).toEqual([10_000]);
