@@ -1,5 +1,6 @@
 import pMap from "p-map";
 import { namespaceName, objectName } from "../../events/scope.ts";
+import { groupBy } from "../../functions/lib/collections.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
 import { deploymentsIn, ownerSelector } from "../../functions/lib/fleet/labels.ts";
 import { isFailure } from "../../functions/lib/kube/api-error.ts";
@@ -50,10 +51,15 @@ export class HealthReader {
 
   async fleet(namespace: string | undefined): Promise<Store> {
     const store = new Store();
-    for (const read of healthReads(namespace)) if (read.model !== FLEET_CONFIG) await this.#fill(store, read);
+    const reads = healthReads(namespace).filter(({ model }) => model !== FLEET_CONFIG);
+    const inOrder = async (some: readonly Read[]): Promise<void> => {
+      for (const read of some) await this.#fill(store, read);
+    };
+    // No proof rests on when the Clusters were read.
+    await Promise.all([...groupBy(reads, ({ model }) => model === CLUSTER).values()].map(inOrder));
     // A BundleNamespaceMapping deploys to the clusters of other workspaces.
-    const elsewhere = clustersNamedIn(store).filter((cluster) => cluster.namespace !== namespace);
-    if (namespace !== undefined && elsewhere.length > 0) await this.#addClusters(store, elsewhere);
+    const elsewhere = namespace ? clustersNamedIn(store).filter((cluster) => cluster.namespace !== namespace) : [];
+    if (elsewhere.length > 0) await this.#addClusters(store, elsewhere);
     return store;
   }
 
