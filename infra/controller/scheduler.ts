@@ -108,9 +108,11 @@ export class Scheduler<K extends Key> {
     const merged = entry.since !== undefined;
     entry.since ??= now;
     entry.changedAt = now;
-    entry.yieldMs = Math.max(entry.yieldMs, yieldMs);
-    if (!written) entry.lane.changedAt = now;
-    else if (!entry.running) entry.lane.writtenByOthersAt = now;
+    // A write during our own job is most likely ours, and no sign that someone else is at work.
+    if (!(written && entry.running)) {
+      entry.yieldMs = Math.max(entry.yieldMs, yieldMs);
+      entry.lane[written ? "writtenByOthersAt" : "changedAt"] = now;
+    }
     this.#arm(key);
     return merged;
   }

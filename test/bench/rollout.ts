@@ -1,6 +1,6 @@
 // A rollout without Fleet: every deployment reports new counts, as fast as the server takes them.
 import { audit, isWrite } from "../support/control-plane.ts";
-import { peakMiB, serverSeconds, untilIdle } from "../support/usage.ts";
+import { cpuSeconds, peakMiB, serverSeconds, untilIdle } from "../support/usage.ts";
 import {
   duration,
   during,
@@ -133,6 +133,7 @@ async function reportProcess(mode, product, scrapes) {
     const what = `  a scrape of ${number(series)} series ${when} the rollout`;
     report(what, spread(samples), "a median under 100 ms", median(samples) < 100);
   }
+  report("  its own CPU, start-up included", seconds(cpuSeconds(product.child.pid)));
   const [peak, { mib }] = [peakMiB(product.child.pid), TARGETS[mode]];
   const flags = mode === "run" ? "Node's default heap" : "the image's heap flags";
   report(`  peak memory, with ${flags}`, `${peak} MiB`, `${mib} MiB at 50,000`, peak <= mib);
