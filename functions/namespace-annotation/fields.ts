@@ -39,9 +39,9 @@ const annotations = struct({
 export const ANNOTATED_NAMESPACE: Model<Namespace> = {
   ...NAMESPACE,
   schema: z.object({ metadata: metadata.extend({ annotations }) }).transform(({ metadata }) => ({
-    ...identity(metadata),
     annotation: metadata.annotations[WORKSPACE_ANNOTATION],
     marker: metadata.annotations[MARKER_ANNOTATION],
+    ...identity(metadata),
   })),
 };
 
@@ -61,7 +61,6 @@ export const CAPI_CLUSTER: Model<CapiCluster> = {
       }),
     })
     .transform(({ metadata, status }) => ({
-      ...identity(metadata),
       labels: metadata.labels,
       initialised:
         status.initialization.controlPlaneInitialized ||
@@ -70,6 +69,7 @@ export const CAPI_CLUSTER: Model<CapiCluster> = {
       madeByRancher: metadata.ownerReferences.some(
         ({ apiVersion, kind }) => kind === "Cluster" && apiVersion.startsWith("provisioning.cattle.io/"),
       ),
+      ...identity(metadata),
     })),
 };
 
@@ -93,5 +93,5 @@ export const RANCHER_SETTING: Model<Setting> = {
   plural: "settings",
   schema: z
     .object({ metadata, value: text, default: text })
-    .transform((setting) => ({ ...identity(setting.metadata), value: setting.value || setting.default })),
+    .transform((setting) => ({ value: setting.value || setting.default, ...identity(setting.metadata) })),
 };

@@ -15,4 +15,6 @@ COPY --from=build /source/dist/fleet-status.js /app/fleet-status.mjs
 USER 1000:1000
 # A watcher's garbage dies young; V8's default young generation would add tens of MiB for nothing.
 ENV NODE_OPTIONS=--max-semi-space-size=2
+# glibc would keep freed memory in an arena for each of V8's threads.
+ENV MALLOC_ARENA_MAX=1
 ENTRYPOINT ["node", "/app/fleet-status.mjs"]

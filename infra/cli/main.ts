@@ -7,7 +7,7 @@ import { exitOnTrouble, exitWith } from "./trouble.ts";
 
 // Nearly all that we parse is garbage at once, and V8 would let the heap grow fourfold before it collects.
 // NODE_OPTIONS does not take this flag, and a cap on the heap would be a cap on the size of the site.
-setFlagsFromString("--heap-growing-percent=30");
+setFlagsFromString("--heap-growing-percent=15");
 exitOnTrouble();
 try {
   await buildProgram().parseAsync();

@@ -15,7 +15,7 @@ interface Swings {
  * values as it catches up.
  */
 export class Brake {
-  readonly #swingsByTarget = new Map<string, Swings>();
+  #swingsByTarget: Map<string, Swings> | undefined;
   readonly #onContested: (contested: boolean) => void;
   #gapMs = 0;
   #actedAt = Number.NEGATIVE_INFINITY;
@@ -36,6 +36,7 @@ export class Brake {
 
   /** `value` is a digest of the target's owned fields after the change. */
   ownedChanged(target: string, value: string): void {
+    this.#swingsByTarget ??= new Map();
     const swings = this.#swingsByTarget.get(target);
     const returns = (swings?.returns ?? 0) + Number(swings?.earlier === value);
     this.#swingsByTarget.set(target, { earlier: swings?.last, last: value, returns });
@@ -55,7 +56,8 @@ export class Brake {
   release(): void {
     const { contested } = this;
     clearTimeout(this.#forgetting);
-    this.#swingsByTarget.clear();
+    this.#swingsByTarget = undefined;
+    this.#forgetting = undefined;
     this.#gapMs = 0;
     if (contested) this.#onContested(false);
   }

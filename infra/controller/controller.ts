@@ -153,7 +153,7 @@ export class Controller {
       notOlderThan = undefined;
     }
     for (const one of found) one.tracked.brake.acted();
-    return () => action.act({ slice, scope, found, fromStore, notOlderThan });
+    return action.act({ slice, scope, found, fromStore, notOlderThan });
   }
 
   #track(slice: Slice, scope: Scope): Tracked {

@@ -35,10 +35,10 @@ export interface Note {
 }
 
 /** Resolves to the keys that should be tried again. Must not reject. */
-export type Job<K> = () => Promise<readonly K[]>;
+export type Job<K> = Promise<readonly K[]>;
 
 export interface Planner<K> {
-  /** Called when a key is due. Returns nothing where there is nothing to do, which costs no budget. */
+  /** Called when a key is due, to start its job. Returns nothing where there is nothing to do, which costs no budget. */
   plan(key: K, quietMs: number): Job<K> | undefined;
 }
 
@@ -231,7 +231,7 @@ export class Scheduler<K extends Key> {
     // A job for many keys takes many workers, so that no other like it starts beside it.
     lane.jobs += keys.length;
     for (const key of keys) Object.assign(this.#entry(key), { running: true, ranAt: performance.now() });
-    const failed = new Set(await job());
+    const failed = new Set(await job);
     lane.jobs -= keys.length;
     lane.failures = failed.size === keys.length ? lane.failures + 1 : 0;
     if (lane.failures === 0) lane.retryAt = NEVER;
@@ -239,6 +239,8 @@ export class Scheduler<K extends Key> {
     for (const key of keys) {
       const entry = this.#entry(key);
       entry.running = false;
+      // The result has just moved, so the wait for what changed meanwhile counts from now.
+      entry.since &&= performance.now();
       entry.failures = failed.has(key) ? entry.failures + 1 : 0;
       if (failed.has(key)) this.requeue(key, Math.min(250 * 4 ** entry.failures, MAX_RETRY_MS));
       else this.#arm(key);

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { type Scope, scopeKey } from "../../events/scope.ts";
 import type { KubeObject } from "../../functions/lib/kube/model.ts";
-import { changesBetween } from "../../functions/lib/slice/owned.ts";
+import { ownedValues } from "../../functions/lib/slice/owned.ts";
 import { inputsOf, present, type Slice, seenOf } from "../../functions/lib/slice/slice.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../functions/lib/store/table.ts";
@@ -38,8 +38,8 @@ export function triggersOf(slice: Slice, store: Store, { model, before, after, r
 
   if (targets.models.includes(model)) {
     const scopesOf = (target?: KubeObject): Scope[] => present(target && targets.scopeOf(target, model.kind));
-    const written =
-      before && after && changesBetween(targets.owned, targets.stored(before), targets.stored(after)).length > 0;
+    const owned = (target: KubeObject): unknown => ownedValues(targets.owned, targets.stored(target));
+    const written = before && after && !isDeepStrictEqual(owned(before), owned(after));
     const fleetReacts = targets.fleetReacts?.(before, after) ?? false;
     for (const { scope, reason } of written || differs(targets)
       ? between(scopesOf(before), scopesOf(after), !!after)

@@ -1,5 +1,5 @@
 import { hash } from "node:crypto";
-import { changeEvent } from "../../events/change-event.ts";
+import { type Cause, type ChangeEvent, changeEvent } from "../../events/change-event.ts";
 import { refKey } from "../../functions/lib/kube/kind.ts";
 import { fingerprint } from "../../functions/lib/reconcile/evaluate.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
@@ -12,6 +12,9 @@ const FIRST_REPEAT_MS = 60_000;
 const MAX_REPEAT_MS = 60 * 60_000;
 /** A function is given this long, and more for a large scope, before the next event takes its place. */
 const FUNCTION_MS = 2000;
+
+const STILL_DRIFTED: Cause = { reason: "still-drifted" };
+const BACKLOG: Cause = { reason: "backlog" };
 
 interface Announced {
   readonly drift: string;
@@ -46,26 +49,12 @@ export class Announcer implements Action {
     return isWrong(finding) ? Math.max(announced.at + announced.repeatAfterMs - performance.now(), 0) : undefined;
   }
 
-  /** Holds its worker until the function has written, which bounds how many functions run at once. */
-  async act({ slice, scope, found, notOlderThan }: Work): Promise<Tracked[]> {
-    let { cause } = found[0]?.tracked ?? { cause: { reason: "changed" } };
-    const written = found.map(({ tracked }) => new Promise<void>((resolve) => this.#onWritten.set(tracked, resolve)));
-    for (const finding of found) {
-      const [drift = "", earlier] = [this.#driftOf(finding), this.#announced.get(finding.tracked)];
-      const repeated = drift === earlier?.drift;
-      if (repeated) cause = { reason: "still-drifted" };
-      const repeatAfterMs = repeated ? Math.min(2 * earlier.repeatAfterMs, MAX_REPEAT_MS) : FIRST_REPEAT_MS;
-      this.#announced.set(finding.tracked, { drift, at: performance.now(), repeatAfterMs });
-      this.#requeue(finding.tracked, repeatAfterMs);
-    }
-
-    await this.#outbox.send(
-      changeEvent(slice.name, scope, found.length > 1 ? { reason: "backlog" } : cause, notOlderThan),
-    );
-    const workMs = found.reduce((sum, { tracked }) => sum + costMs(tracked.size), 0);
-    await allow(FUNCTION_MS + (slice.secondLookMs ?? 0) + 10 * workMs, Promise.all(written));
-    for (const { tracked } of found) this.#onWritten.delete(tracked);
-    return [];
+  act({ slice, scope, found, notOlderThan }: Work): Promise<Tracked[]> {
+    const repeated = found.map((finding) => this.#noteAnnounced(finding));
+    const scopes = found.map(({ tracked }) => tracked);
+    const [first] = scopes;
+    const cause = first && scopes.length === 1 ? (repeated[0] ? STILL_DRIFTED : first.cause) : BACKLOG;
+    return this.#announce(changeEvent(slice.name, scope, cause, notOlderThan), scopes);
   }
 
   written(tracked: Tracked): void {
@@ -81,13 +70,33 @@ export class Announcer implements Action {
     this.#announced = new WeakMap();
   }
 
+  /** Returns whether this drift has been announced before. */
+  #noteAnnounced(finding: Finding): boolean {
+    const [drift = "", earlier] = [this.#driftOf(finding), this.#announced.get(finding.tracked)];
+    const repeated = drift === earlier?.drift;
+    const repeatAfterMs = repeated ? Math.min(2 * earlier.repeatAfterMs, MAX_REPEAT_MS) : FIRST_REPEAT_MS;
+    this.#announced.set(finding.tracked, { drift, at: performance.now(), repeatAfterMs });
+    this.#requeue(finding.tracked, repeatAfterMs);
+    return repeated;
+  }
+
+  /** Holds its worker until the function has written, which bounds how many functions run at once. */
+  async #announce(event: ChangeEvent, scopes: readonly Tracked[]): Promise<Tracked[]> {
+    const written = scopes.map((tracked) => new Promise<void>((resolve) => this.#onWritten.set(tracked, resolve)));
+    await this.#outbox.send(event);
+    const workMs = scopes.reduce((sum, { size }) => sum + costMs(size), 0);
+    await allow(FUNCTION_MS + (scopes[0]?.slice.secondLookMs ?? 0) + 10 * workMs, Promise.all(written));
+    for (const tracked of scopes) this.#onWritten.delete(tracked);
+    return [];
+  }
+
   /** A digest of what a function would find to do; undefined when that is nothing. */
   #driftOf(finding: Finding): string | undefined {
     const { tracked, findings } = finding;
     const { slice, scope } = tracked;
     if (!isWrong(finding) && !(slice.needsSettings && findings.checked > 0)) return undefined;
     const lines = [
-      ...findings.repairs.map(({ target, changes }) => JSON.stringify([refKey(target), changes])),
+      ...findings.repairs.map(({ target, right }) => JSON.stringify([refKey(target), right])),
       ...findings.entries.map(({ result }) => JSON.stringify(result)),
       slice.needsSettings ? fingerprint(slice, this.#store, scope) : "",
     ];

@@ -31,8 +31,8 @@ export const FLEET_CONFIG: Model<FleetConfig> = {
   plural: "configmaps",
   whenAbsent: "the server has no ConfigMaps",
   schema: z.object({ metadata, data: struct({ config: text }) }).transform(({ metadata, data }) => ({
-    ...identity(metadata),
     checkInMs: metadata.name === FLEET_CONFIG_NAME ? checkInIn(data.config) : undefined,
+    ...identity(metadata),
   })),
 };
 

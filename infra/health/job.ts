@@ -31,12 +31,12 @@ const schema: z.ZodType<Job> = z
       status.conditions.find((condition) => condition.type === type && condition.status === "True"),
     );
     return {
-      ...identity(metadata, namedScope("GitRepo", metadata.namespace, owner?.name)),
       state: (failed && "failed") || (complete || status.succeeded > 0 ? "succeeded" : "running"),
       commit: metadata.annotations.commit ?? "",
       generation: owner?.kind === "GitRepo" ? Number(metadata.annotations.generation) || undefined : undefined,
       createdAt: metadata.creationTimestamp,
       failedAt: failed?.lastTransitionTime,
+      ...identity(metadata, namedScope("GitRepo", metadata.namespace, owner?.name)),
     };
   });
 

@@ -248,8 +248,8 @@ export class HealthMetrics {
   #publish(tracked: Tracked, health: Health | undefined, verdict: Verdict | undefined): void {
     const move = (gauge: Gauge, label: string, from: string | undefined, to: string | undefined): void => {
       if (from === to) return;
-      if (from) gauge.remove({ ...labelsOf(tracked.subject), [label]: from });
-      if (to) gauge.set({ ...labelsOf(tracked.subject), [label]: to }, 1);
+      if (from) gauge.remove(Object.assign(labelsOf(tracked.subject), { [label]: from }));
+      if (to) gauge.set(Object.assign(labelsOf(tracked.subject), { [label]: to }), 1);
     };
     move(this.#health, "health", tracked.health, health);
     move(this.#rollout, "verdict", tracked.verdict, verdict);

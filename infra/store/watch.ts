@@ -42,6 +42,7 @@ export class Watch {
   #versionCheckedAt = Number.NEGATIVE_INFINITY;
   #stream: AbortController | undefined;
   #mustList = false;
+  #doubtsVersion = false;
 
   constructor(options: WatchOptions) {
     this.#options = options;
@@ -96,9 +97,11 @@ export class Watch {
 
   async #follow(): Promise<void> {
     const { table } = this.#options;
-    const startedAt = performance.now();
+    const [startedAt, seconds] = [performance.now(), Math.round(MIN_WATCH_SECONDS * (1 + Math.random()))];
+    const doubted = this.#doubtsVersion;
+    this.#doubtsVersion = true;
     try {
-      const events = await this.#open(table.version, Math.round(MIN_WATCH_SECONDS * (1 + Math.random())));
+      const events = await this.#open(table.version, seconds);
       table.markSynced(true);
       try {
         for await (const { type, object, resourceVersion } of events) {
@@ -108,6 +111,8 @@ export class Watch {
           if (parsed && type === "DELETED") table.delete(parsed);
           else if (parsed) table.put(parsed);
         }
+        // Only a watch that the server ends on time shows that the same server has been there throughout.
+        if (performance.now() - startedAt >= seconds * 1000) this.#doubtsVersion = doubted;
       } catch (error) {
         // A connection that was cut or went silent loses nothing.
         if (!(error instanceof Unreachable)) throw error;
@@ -134,9 +139,10 @@ export class Watch {
   /** After a restore of etcd, a watch from our version is accepted and then stays silent. */
   async #checkVersion(): Promise<void> {
     const { client, table, query, signal } = this.#options;
-    if (performance.now() - this.#versionCheckedAt < VERSION_CHECK_GAP_MS) return;
+    if (!this.#doubtsVersion || performance.now() - this.#versionCheckedAt < VERSION_CHECK_GAP_MS) return;
     const current = await client.currentVersion(table.model, query, signal);
     this.#versionCheckedAt = performance.now();
+    this.#doubtsVersion = false;
     if (!isOlder(current, table.version)) return;
     this.#mustList = true;
     throw new Error("the server's versions went back");

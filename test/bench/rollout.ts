@@ -135,7 +135,7 @@ async function reportProcess(mode, product, scrapes) {
   }
   report("  its own CPU, start-up included", seconds(cpuSeconds(product.child.pid)));
   const [peak, { mib }] = [peakMiB(product.child.pid), TARGETS[mode]];
-  const flags = mode === "run" ? "Node's default heap" : "the image's heap flags";
+  const flags = mode === "run" ? "Node's default heap" : "the image's settings";
   report(`  peak memory, with ${flags}`, `${peak} MiB`, `${mib} MiB at 50,000`, peak <= mib);
 }
 

@@ -37,7 +37,8 @@ test("a rollout makes `run` list nothing, and moves a large repo once a minute",
   scenario("embedded", async (admin, installation, server) => {
     const deployments = range(150).map((index) => deploymentOn(`c${index}`));
     await settled(admin, installation, [repo, ...deployments]);
-    const lists = listsOn(server);
+    const from = server.requests.length;
+    const lists = () => server.requests.slice(from).filter((path) => /limit=|resourceVersionMatch/.test(path));
     for (const one of deployments) {
       await admin.patchStatus(one, { resourceCounts: { ready: 4 } });
       await delay(1000);

@@ -16,11 +16,8 @@ function scheduled({ jobMs = 1, fails = () => false, isClean = () => false } = {
   const scheduler = new Scheduler({
     plan(one) {
       if (isClean(one.name)) return undefined;
-      return async () => {
-        runs.push({ name: one.name, at: performance.now() - start });
-        await delay(jobMs);
-        return fails(one.name, times(one).length) ? [one] : [];
-      };
+      runs.push({ name: one.name, at: performance.now() - start });
+      return delay(jobMs).then(() => (fails(one.name, times(one).length) ? [one] : []));
     },
   });
   const keepChanging = async (ms, everyMs, ...changing) => {

@@ -101,7 +101,7 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
   const { labels } = metadata;
   const counts = status.resourceCounts as ResourceCounts | null | undefined;
   const failing = status.conditions.filter((condition) => condition.status === "False");
-  // Not spread: V8 would give each record a hidden class of its own, which triples its size.
+  // Not spread, so that V8 lays all the fields out in the record itself.
   const { namespace, name, resourceVersion, deleting, owners } = identity(metadata, [
     ...bundleOf(metadata),
     ...reposOf(metadata),

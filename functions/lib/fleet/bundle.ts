@@ -108,7 +108,6 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
     partitions: listOf(partition),
   }),
 }).transform(({ metadata, spec, status, bytes }) => ({
-  ...identity(metadata, reposOf(metadata, metadata.namespace)),
   commit: metadata.labels[COMMIT_LABEL],
   unprocessed: (status.observedGeneration ?? metadata.generation) < metadata.generation,
   error: errorIn(status.conditions),
@@ -129,4 +128,5 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   partitions: status.partitions,
   since: lastUpdate(status.conditions),
   bytes,
+  ...identity(metadata, reposOf(metadata, metadata.namespace)),
 }));

@@ -28,8 +28,8 @@ export const clusterGroupSchema: z.ZodType<ClusterGroup> = z
     }),
   })
   .transform(({ metadata, spec, status }) => ({
-    ...identity(metadata),
     selector: spec.selector ?? undefined,
     unknown: unknownCounter(status) ?? unknownState([valueAt(status.display, ["state"])]),
     counts: status,
+    ...identity(metadata),
   }));

@@ -49,7 +49,6 @@ export const clusterSchema: z.ZodType<Cluster> = z
   .transform(({ metadata, spec, status, counts }) => {
     const { nonReadyResources, ...summary } = status.summary;
     return {
-      ...identity(metadata, status.namespace === "" ? [] : [{ namespace: status.namespace }]),
       labels: metadata.labels,
       deploymentNamespace: intern(status.namespace),
       lastSeen: status.agent.lastSeen,
@@ -61,5 +60,6 @@ export const clusterSchema: z.ZodType<Cluster> = z
       readyBundles: status.display.readyBundles,
       unknown: unknownCounter(counts) ?? unknownState(nonReadyResources.map(({ bundleState }) => bundleState)),
       counts: intern(counts),
+      ...identity(metadata, status.namespace === "" ? [] : [{ namespace: status.namespace }]),
     };
   });

@@ -25,9 +25,9 @@ const schema: z.ZodType<Deployment> = z
     const main = containers.find(({ name }) => name === metadata.name.replace(/-shard-.+/, "")) ?? containers[0];
     const unobserved = (status.observedGeneration ?? metadata.generation) < metadata.generation;
     return {
-      ...identity(metadata, FLEET_CONTROLLER_NAME.test(metadata.name) ? [FLEET_CONTROLLER] : []),
       tag: /^[^@]*:([^:/@]+)(?:@|$)/.exec(main?.image ?? "")?.[1] ?? "",
       hasOlderPods: unobserved || status.replicas > status.updatedReplicas,
+      ...identity(metadata, FLEET_CONTROLLER_NAME.test(metadata.name) ? [FLEET_CONTROLLER] : []),
     };
   });
 

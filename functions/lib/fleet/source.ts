@@ -116,7 +116,6 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
     // Before Fleet 0.10.1 a failed poll has no condition of its own.
     const stalledByPoll = git && !jobFailed && !conditions.some(({ type }) => type === "GitPolling");
     return {
-      ...identity(metadata),
       kind,
       lacksRepo: git && spec.repo === "",
       unknown: unknownCounter(status),
@@ -137,6 +136,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       fleetReady: holding("Ready") !== undefined,
       updatedAt: latest([lastUpdate(conditions), status.lastPollingTriggered]),
       bytes: raw.bytes,
+      ...identity(metadata),
     };
   });
 }

@@ -23,6 +23,7 @@ export interface Model<T extends KubeObject = KubeObject> extends Kind {
 
 const NO_OWNERS: readonly Scope[] = [];
 
+/** Spread it last: V8 gives each object that starts with a spread a hidden class of its own, which triples its size. */
 export function identity(metadata: Metadata, owners: readonly Scope[] = NO_OWNERS): KubeObject {
   return {
     namespace: intern(metadata.namespace),

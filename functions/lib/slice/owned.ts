@@ -31,7 +31,9 @@ function meaningOf(value: Json): Json {
 
 function changesIn(path: Path, from: Json, to: Json, redact: (value: Json) => Json = (value) => value): Change[] {
   if (isObject(from) && isObject(to)) {
-    return keysOfEither(to, from).flatMap((key) => changesIn([...path, key], own(from, key), own(to, key)));
+    return keysOfEither(to, from)
+      .filter((key) => own(from, key) !== own(to, key))
+      .flatMap((key) => changesIn(path.concat(key), own(from, key), own(to, key)));
   }
   if (from === to || isDeepStrictEqual(meaningOf(from), meaningOf(to))) return [];
   return [{ path, from: redact(from) ?? null, to: redact(to) ?? null }];
