@@ -34,10 +34,12 @@ describe("golden files (update them with `npm run test:only -- output -u`)", () 
     if (file.endsWith(".txt")) expect(result.stdout.split("\n").filter((line) => line.length > 80)).toEqual([]);
   });
 
-  test("the README's output is real", () => {
-    const [, shown] = /```text\n(.*?)```/s.exec(readFileSync(`${ROOT}README.md`, "utf8"));
-    for (const block of shown.trim().split("\n\n"))
-      expect(readFileSync(`${ROOT}test/golden/check.txt`, "utf8")).toContain(block);
+  test.each([
+    ["README.md", "show-fleet.txt"],
+    ["docs/cli.md", "check.txt"],
+  ])("the output in %s is real", (page, golden) => {
+    const [, shown] = /```text\n(.*?)```/s.exec(readFileSync(ROOT + page, "utf8"));
+    expect(readFileSync(`${ROOT}test/golden/${golden}`, "utf8")).toContain(shown);
   });
 });
 
