@@ -5,6 +5,7 @@ import { requiredInputs } from "../../functions/lib/reconcile/availability.ts";
 import { targetsOf } from "../../functions/lib/reconcile/evaluate.ts";
 import { readsOf } from "../../functions/lib/reconcile/read.ts";
 import { modelsOf } from "../../functions/lib/slice/slice.ts";
+import type { Read } from "../../functions/lib/store/listing.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { Watches } from "../store/watches.ts";
 import type { Tracked } from "./action.ts";
@@ -48,9 +49,12 @@ export function seenVersions(tracked: Tracked, store: Store, watches: Watches): 
 /** From how many such scopes one read of everything costs the API server less than a read of each. */
 export function batchFrom({ slice, scope }: Tracked, store: Store, seen: SeenVersions = {}): number {
   const reads = readsOf(slice, scope).filter(({ optional }) => !optional);
-  const objectsIn = (some: typeof reads): number => some.reduce((sum, { model }) => sum + store.table(model).size, 0);
-  const scans = reads.filter(({ model, query }) => selectsAcrossNamespaces(query) && !seen[resourceName(model)]);
-  return (
-    (COST.wideRead + COST.listedObject * objectsIn(reads)) / (COST.request + COST.scannedObject * objectsIn(scans))
-  );
+  const costOf = ({ model, query }: Read): number => {
+    const table = store.table(model);
+    if (selectsAcrossNamespaces(query)) return seen[resourceName(model)] ? 0 : COST.scannedObject * table.size;
+    const listsNamespace = query.namespace !== undefined && query.name === undefined;
+    return listsNamespace ? COST.listedObject * table.inNamespace(query.namespace).length : 0;
+  };
+  const wide = reads.reduce((sum, { model }) => sum + COST.listedObject * store.table(model).size, COST.wideRead);
+  return wide / reads.reduce((sum, read) => sum + costOf(read), COST.request);
 }

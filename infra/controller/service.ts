@@ -120,7 +120,7 @@ export class Service {
       const tables = modelsOf(slice).map((model) => store.table(model));
       if (sweptWith === undefined || !tables.every(({ listed }) => listed)) continue;
       const now = [
-        ...tables.map(({ state }) => state.name === "unavailable"),
+        ...tables.map(({ state }) => state.name === "unavailable" && `${state.denied}`),
         ...schemaFieldsOf(slice).map((field) => store.has(field)),
       ].join();
       if (now === sweptWith) continue;

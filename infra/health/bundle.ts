@@ -17,7 +17,7 @@ export function revisionOf(bundle: Bundle): string {
 }
 
 /** While there is one, the Bundle's counts describe earlier content. */
-export function unprocessed(bundle: Bundle): Obstacle | undefined {
+export function unprocessed(bundle: Bundle, clock: Clock): Obstacle | undefined {
   const { name, error, since, problem } = bundle;
   if (problem)
     return { verdict: "progressing", finding: trouble("incomplete", `Bundle ${name} is malformed: ${problem}`) };
@@ -26,7 +26,11 @@ export function unprocessed(bundle: Bundle): Obstacle | undefined {
     const finding = trouble("bundle-error", `Fleet cannot process Bundle ${name}: ${error}`, since);
     return { verdict: "failing", finding: { ...finding, cause: generalised(finding.message, name) } };
   }
-  return bundle.unprocessed || !bundle.observed ? progressing(`Fleet has yet to process Bundle ${name}`) : undefined;
+  if (!bundle.unprocessed && bundle.observed) return undefined;
+  // On Fleet 0.10 to 0.12 some errors leave no other trace.
+  if (!clock.hasStalled(bundle.editedAt)) return progressing(`Fleet has yet to process Bundle ${name}`);
+  const finding = trouble("stalled", `Fleet does not process Bundle ${name}, and no error says why`, bundle.editedAt);
+  return { verdict: "progressing", finding };
 }
 
 /** Fleet never updates a target that is in no partition. */
@@ -49,6 +53,13 @@ export function isClean(bundle: Bundle): boolean {
 export function carriesContent(deployment: BundleDeployment, bundle: Bundle): boolean {
   if (isChart(bundle)) return bareVersion(deployment.stagedChartVersion) === bareVersion(bundle.chartVersion);
   return deployment.commit === bundle.commit && deployment.stagedContent.startsWith(bundle.content);
+}
+
+/** A deployment can outlive its targeting. Under a clean Bundle, those that Fleet has stopped updating are such. */
+export function withoutLeftovers(bundle: Bundle, deployments: BundleDeployment[]): BundleDeployment[] {
+  if (deployments.length <= bundle.desiredReady || !isClean(bundle)) return deployments;
+  const updated = deployments.filter((deployment) => carriesContent(deployment, bundle));
+  return updated.length >= bundle.desiredReady ? updated : deployments;
 }
 
 function hasStopped(bundle: Bundle): boolean {

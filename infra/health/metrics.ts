@@ -4,7 +4,7 @@ import { type Scope, scopeKey } from "../../events/scope.ts";
 import type { Cluster } from "../../functions/lib/fleet/cluster.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
 import { resourceName } from "../../functions/lib/kube/kind.ts";
-import type { Model } from "../../functions/lib/kube/model.ts";
+import type { KubeObject, Model } from "../../functions/lib/kube/model.ts";
 import type { Log } from "../../functions/lib/reconcile/result-log.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../functions/lib/store/table.ts";
@@ -148,8 +148,17 @@ export class HealthMetrics {
     for (const object of [before, after]) {
       if (!object) continue;
       if (model !== BUNDLE_DEPLOYMENT && model !== JOB) this.#changed.add(subjectOf(model.kind, object));
-      if (model !== CLUSTER) for (const owner of object.owners) this.#changed.add(owner);
+      for (const owner of model === CLUSTER ? this.#ownersMappedTo(object) : object.owners) this.#changed.add(owner);
     }
+  }
+
+  /** A cluster of another workspace has no series, but bears on those of our sources that deploy to it. */
+  #ownersMappedTo({ namespace, owners: [deployments] }: KubeObject): Scope[] {
+    if ((this.#namespace ?? namespace) === namespace || !deployments) return [];
+    return this.#store
+      .table(BUNDLE_DEPLOYMENT)
+      .inNamespace(deployments.namespace)
+      .flatMap(({ owners }) => owners);
   }
 
   /** Good news is withdrawn when a watch is lost. Bad news stays, so that an alert does not end with the watch. */

@@ -7,7 +7,15 @@ import { byBytes } from "../../functions/lib/json.ts";
 import type { Model } from "../../functions/lib/kube/model.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import { agentTrouble, clusterOf, displayName, isSilent } from "./agent.ts";
-import { holdsOf, isClean, revisionOf, stagedTest, targetsOutsidePartitions, unprocessed } from "./bundle.ts";
+import {
+  holdsOf,
+  isClean,
+  revisionOf,
+  stagedTest,
+  targetsOutsidePartitions,
+  unprocessed,
+  withoutLeftovers,
+} from "./bundle.ts";
 import type { Clock } from "./clock.ts";
 import { resourceFinding, standingOf } from "./deployment.ts";
 import { type Finding, nearSizeLimit, type Obstacle, progressing, shortCommit, trouble, worse } from "./finding.ts";
@@ -53,6 +61,8 @@ export interface Rollout {
   readonly clusters: readonly Placement[];
   /** While deployments are missing, only bounds of the number of targeted clusters are known. */
   readonly targeted: { readonly atLeast: number; readonly atMost: number };
+  /** At most this many of `clusters` are no longer targeted, though nothing tells which. */
+  readonly surplus: number;
   /** Why its deployments cannot be seen. It then has only the word of its Bundles, and is never live. */
   readonly blind: Obstacle | undefined;
   readonly jobsUnseen: boolean;
@@ -99,6 +109,7 @@ class Assessment {
   /** Those that cannot be shown to have all of the Bundles' content. */
   readonly #behind = new Set<Placement>();
   readonly #incomplete: { readonly missing: number; readonly present: ReadonlySet<Placement> }[] = [];
+  #surplus = 0;
 
   constructor(inputs: Inputs) {
     this.#inputs = inputs;
@@ -117,8 +128,9 @@ class Assessment {
     const orphan = this.#orphan();
     const processed = bundles.map((bundle) => this.#assess(bundle, !gate && revisionOf(bundle) === revision));
     const settled = !orphan && !processed.includes(false) && carried.size === 1;
-    const open = settled && !gate && carried.has(revision);
-    if (open && bundles.every(({ desiredReady }) => desiredReady === 0))
+    const current = settled && !gate && carried.has(revision);
+    const open = current && bundles.some(({ desiredReady }) => desiredReady > 0);
+    if (current && !open)
       this.#obstruct({ verdict: "blocked", finding: trouble("no-targets", "it targets no cluster") });
 
     // After a failed Job the Bundles, and so the clusters, can still be wholly at an earlier revision.
@@ -148,6 +160,7 @@ class Assessment {
       findings: this.#findings,
       clusters,
       targeted: { atLeast, atMost: Math.max(atLeast, atMost) },
+      surplus: this.#surplus,
       blind,
       jobsUnseen: source?.kind === "GitRepo" && jobs === undefined,
     };
@@ -202,17 +215,18 @@ class Assessment {
   /** Returns whether Fleet has processed it. Its deployments bear on the verdict only if it is also `wanted`. */
   #assess(bundle: Bundle, wanted: boolean): boolean {
     const { store, source, clock } = this.#inputs;
-    const unready = unprocessed(bundle);
+    const unready = unprocessed(bundle, clock);
     if (unready) this.#obstruct(unready);
     const paused = bundle.paused ? trouble("paused", `Bundle ${bundle.name} is paused`) : undefined;
     const size = nearSizeLimit(`Bundle ${bundle.name}`, bundle.bytes);
     if (paused && !source?.paused) this.#findings.push(paused);
     if (size) this.#findings.push(size);
 
-    const deployments = store
+    const present = store
       .table(BUNDLE_DEPLOYMENT)
       .ownedBy(scopeOf(bundle))
       .filter(({ deleting }) => !deleting);
+    const deployments = unready ? present : withoutLeftovers(bundle, present);
     const isStaged = unready ? (): boolean => false : stagedTest(bundle, deployments);
     const holds = unready || isClean(bundle) ? undefined : holdsOf(bundle, clock);
     const stalledSince = holds && clock.hasStalled(bundle.since) ? bundle.since : undefined;
@@ -234,6 +248,7 @@ class Assessment {
     if (unready) return false;
 
     const missing = bundle.desiredReady - deployments.length;
+    this.#surplus += Math.max(-missing, 0);
     if (missing > 0) this.#reportMissing(bundle, deployments, holds?.unstaged, wanted);
     // A deployment can outlive its targeting, so enough of them being done is all that can be asked.
     if (!wanted || (isClean(bundle) && deployments.length - undone.length >= bundle.desiredReady)) return true;

@@ -51,8 +51,10 @@ export function obstaclesOf({ obstacles, clusters }: Rollout): Located[] {
   return [...obstacles, ...clusters.flatMap((cluster) => (cluster.obstacle ? { ...cluster.obstacle, cluster } : []))];
 }
 
-export function neededOf(quorum: Quorum, { targeted }: Rollout): number {
-  return "clusters" in quorum ? quorum.clusters : Math.max(Math.ceil((quorum.percent * targeted.atMost) / 100), 1);
+export function neededOf(quorum: Quorum, { targeted, surplus }: Rollout): number {
+  return "clusters" in quorum
+    ? quorum.clusters
+    : Math.max(Math.ceil((quorum.percent * (targeted.atMost - surplus)) / 100), 1);
 }
 
 function worstOf(obstacles: readonly Obstacle[]): Obstacle["verdict"] | undefined {
@@ -70,7 +72,9 @@ export function judge(
   obstacles: readonly Located[] = obstaclesOf(rollout),
   quorum?: Quorum,
 ): Judgement {
-  const decisive = quorum ? shortOf(neededOf(quorum, rollout), rollout, obstacles) : obstacles;
+  // When all of it is live, so is any share of it.
+  const isWhole = obstacles.length === 0 && quorum !== undefined && "percent" in quorum;
+  const decisive = quorum && !isWhole ? shortOf(neededOf(quorum, rollout), rollout, obstacles) : obstacles;
   const worst = worstOf(decisive);
   const [cause] = causesOf(decisive.filter(({ verdict }) => verdict === worst));
   return { verdict: verdictOf(decisive), reason: cause ? causeText(cause) : "" };
@@ -78,11 +82,11 @@ export function judge(
 
 /** What keeps a quorum from being reached. Failed clusters do so only once too few others are left. */
 function shortOf(needed: number, rollout: Rollout, obstacles: readonly Located[]): readonly Located[] {
-  if (liveClusters(rollout) >= needed) return [];
+  if (liveClusters(rollout) - rollout.surplus >= needed) return [];
   const others = obstacles.filter(({ cluster, verdict }) => !cluster || verdict !== "failed");
   const left = rollout.targeted.atMost - (obstacles.length - others.length);
   const decisive = left < needed ? obstacles : others;
   if (decisive.length > 0) return decisive;
-  const message = `it needs ${needed} clusters, and targets ${rollout.targeted.atLeast}`;
+  const message = `it needs ${needed} clusters, and targets ${rollout.targeted.atLeast - rollout.surplus}`;
   return [{ verdict: "blocked", finding: pending(message) }];
 }

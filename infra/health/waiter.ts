@@ -99,6 +99,7 @@ export class Waiter {
         if (signal.aborted) break;
         if (!(error instanceof Problem)) throw error;
         gate.interrupt();
+        this.#goneSince = undefined;
         onLost(messageOf(error));
       }
     }

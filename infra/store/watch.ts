@@ -73,7 +73,7 @@ export class Watch {
           table.markUnavailable(table.model.whenAbsent);
           return "unavailable";
         }
-        if (table.version !== "") onRestart?.("relist");
+        if (table.state.name === "syncing" && table.listed) onRestart?.("relist");
         this.eventVersion = undefined;
         await list(client, table, query, { signal, notOlderThan: this.#options.notOlderThan });
         this.#mustList = false;
@@ -155,13 +155,14 @@ export class Watch {
       table.markUnavailable(messageOf(error), true);
       return "unavailable";
     }
-    if (state === "unavailable") return state;
+    // A kind that has appeared and is denied to us is no longer merely absent.
+    if (state === "unavailable" && !isFailure(error, "denied")) return state;
     table.markSynced(false);
     onFailure?.(error);
     // A server that was away may have come back from a backup.
     if (error instanceof Unreachable) this.#versionCheckedAt = Number.NEGATIVE_INFINITY;
     await this.#backOff();
-    return state === "list" || isFailure(error, "expired", "gone") ? "list" : "resume";
+    return state === "list" || state === "unavailable" || isFailure(error, "expired", "gone") ? "list" : "resume";
   }
 
   #backOff(): Promise<void> {

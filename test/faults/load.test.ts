@@ -92,6 +92,32 @@ test.each(MODES)("%s: a thousand Bundles that drift at once are repaired with a 
   }),
 );
 
+test("groups that drift together share one list of their workspace's many Clusters", () =>
+  scenario("bus", async (admin, installation) => {
+    const groups = range(20).map((index) => groupOf(`g${index}`));
+    await admin.create(...groups, ...range(200).map((index) => clusterIn(`g${index % 20}`, `c${index}`)));
+    await installation.startProcess({ slices: slicesNamed("group-count") });
+    await delay(MINUTE);
+    expect([installation.events.length, installation.writes.length]).toEqual([1, 20]);
+  }));
+
+test("a kind that is installed later and denied to us makes `run` unready, and is named", () =>
+  scenario("embedded", async (_, installation, server) => {
+    const send = server.send.bind(server);
+    server.send = async (request) => {
+      const { body, ...response } = await send(request);
+      return { ...response, body: Array.isArray(body) ? [body[0].replace(',{"name":"helmops"}', "")] : body };
+    };
+    await installation.startProcess();
+    const [{ transport, running }] = installation.processes;
+    expect(running.service.trouble).toBeUndefined();
+    server.send = send;
+    transport.refuses = ({ path }) => path.includes("/helmops") && 403;
+    await delay(11 * MINUTE);
+    expect(running.service.trouble).toBe("watches are not synced");
+    expect(installation.logs("watch lost; trying again")[0].reason).toContain("helmops.fleet.cattle.io: 403");
+  }));
+
 test("about eight functions of a slice run at a time when many scopes drift one after another", () =>
   scenario("bus", async (admin, installation) => {
     const names = range(300).map((index) => `r${index}`);

@@ -112,12 +112,13 @@ test("-n keeps to one workspace, in the periodic sweep too", async () => {
   await start("-n", "inside", "--sweep-interval", "1s");
   await inside.countBecomes(1);
   await admin.label(outside.cluster, { env: null });
-  await until(
-    "two periodic sweeps",
-    async () =>
-      metric(await run.metrics(), 'watch_restarts_total{resource="clustergroups.fleet.cattle.io",how="relist"}') >= 2,
-  );
+  const requests = audit(sandbox);
+  const sweeps = () =>
+    requests().filter(({ verb, objectRef }) => verb === "list" && objectRef.resource === "clustergroups");
+  await until("two periodic sweeps", () => sweeps().length >= 2);
   expect(await outside.count()).toBe(5);
+  // A sweep is no sign of trouble.
+  expect(await run.metrics()).not.toMatch(/how="relist"\} [1-9]/);
 });
 
 test("it serves health and metrics", async () => {

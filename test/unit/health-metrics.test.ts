@@ -17,14 +17,14 @@ const WEB = 'kind="GitRepo",workspace="w",name="web"';
 beforeEach(() => vi.useFakeTimers({ toFake: ["Date"], now: Date.parse(NOW) }));
 afterEach(() => vi.useRealTimers());
 
-async function monitor() {
+async function monitor(namespace) {
   const store = storeOf([
     ...at(OLD),
     ...["a", "b"].map((name) => registeredCluster("w", name, NOW)),
     fleetConfig("1m"),
   ]);
   const [registry, log] = [new Registry(), vi.fn()];
-  const metrics = new HealthMetrics(registry, store, undefined, log);
+  const metrics = new HealthMetrics(registry, store, namespace, log);
   await metrics.refresh();
   let version = 0;
   const scrape = async (name) =>
@@ -77,6 +77,18 @@ test("an agent falls silent without an event, and its check-in mends its sources
   expect(await after(2)).toEqual(["a healthy", "b troubled", "web live", "web troubled"]);
   put(registeredCluster("w", "b"));
   expect(await after()).toEqual(ALL_WELL);
+});
+
+test("with a namespace, a cluster of another workspace has no series, but bears on what is deployed to it", async () => {
+  const { store, put, after } = await monitor("w");
+  const mapped = (time) => changed(registeredCluster("w", "b", time), { metadata: { namespace: "other" } });
+  store.table(CLUSTER).delete({ namespace: "w", name: "b" });
+  put(mapped(NOW));
+  expect(await after(100)).toEqual(["a healthy", "web healthy", "web live"]);
+  put(registeredCluster("w", "a"));
+  expect(await after(81)).toEqual(["a healthy", "web live", "web troubled"]);
+  put(mapped());
+  expect(await after()).toEqual(["a healthy", "web healthy", "web live"]);
 });
 
 test("a retried error becomes a failure without an event", async () => {

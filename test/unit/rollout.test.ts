@@ -36,6 +36,10 @@ const unapplied = { status: { appliedDeploymentID: "s-before" } };
 const polled = (seconds, more) => ({
   status: { lastPollingTriggered: new Date(Date.parse(NOW) + seconds * 1000).toISOString(), ...more },
 });
+const edited = (minutes) => ({
+  metadata: { generation: 9, managedFields: [{ time: minutesAgo(minutes) }, { subresource: "status", time: NOW }] },
+});
+const targeting = (count) => ({ status: { summary: { ready: count, desiredReady: count } } });
 const partition = (name, ready) => ({ name, count: 2, maxUnavailable: 1, summary: { desiredReady: 2, ready } });
 const failedJob = { ...gitJob(release), status: jobFailure(NEW, "").job };
 
@@ -142,7 +146,7 @@ test.each([
   ["a target has no deployment", { d: null }, "progressing", "progressing", []],
   [
     "a deployment outlives its targeting",
-    { bundle: { status: { summary: { ready: 3, desiredReady: 3 } } }, d: { status: { ready: false } } },
+    { bundle: targeting(3), d: { status: { ready: false } } },
     "live",
     "troubled",
     ["not-ready"],
@@ -192,6 +196,8 @@ test.each([
     "troubled",
     ["stalled", "commit-not-applied"],
   ],
+  ["a Bundle was just edited", { bundle: edited(1) }, "progressing", "progressing", []],
+  ["Fleet leaves an edited Bundle alone", { bundle: edited(20) }, "progressing", "troubled", ["stalled"]],
   ["a deployment is malformed", { a: { status: { ready: "yes" } } }, "progressing", "troubled", ["incomplete"]],
 ])("%s", (_, patches, verdict, health, types) => {
   const item = rolloutItem(rollout(patches));
@@ -306,6 +312,17 @@ describe("a waiter", () => {
     expect(gate({ quorum }).look(mixed, 0).verdict).toBe(verdict);
   });
 
+  test.each([
+    ["none is targeted", { bundle: targeting(0) }, { clusters: 1 }, "blocked"],
+    ["none is targeted", { bundle: targeting(0) }, { percent: 50 }, "blocked"],
+    ["one is not", { bundle: targeting(3) }, { clusters: 4 }, "blocked"],
+    ["one is not", { bundle: targeting(3) }, { clusters: 3 }, "live"],
+    ["one is not, and is behind", { bundle: targeting(3), d: labelled(OLD) }, { clusters: 4 }, "blocked"],
+    ["one is not, and is behind", { bundle: targeting(3), d: labelled(OLD) }, { percent: 100 }, "live"],
+  ])("counts only targeted clusters when %s: %#", (_, patches, quorum, verdict) => {
+    expect(gate({ quorum }).look(rollout(patches), 0).verdict).toBe(verdict);
+  });
+
   test("never reaches a quorum above the number of targets", () => {
     expect(gate({ quorum: { clusters: 5 } }).look(rollout(), 0)).toMatchObject({
       verdict: "blocked",
@@ -327,6 +344,8 @@ test.each([
   ['cannot apply {"data":{"k":"hunter2"}}: denied', "cannot apply (value): denied"],
   [`cannot apply {"a":{"b":1},"k":"hunter2${"x".repeat(5000)}"}`, "cannot apply (value)"],
   ["cannot unmarshal !!str `hunter2` into int", "cannot unmarshal !!str (value) into int"],
+  ["app:\n- at '/password': 'hunter2' does not match pattern '^a'", "app: - at '/password': (value)"],
+  ["yaml: unknown anchor 'hunter2' referenced", "yaml: unknown anchor (value) referenced"],
   ["expected string, got &value.valueUnstructured{Value:1234}", "expected string, got (value)"],
   ['Get "https://me:hunter2@git.example/a?token=hunter2": refused', 'Get "https://git.example/a": refused'],
   ['level=info msg="updated"\nlevel=fatal msg="bad \\"x\\""\n', 'bad "x"'],

@@ -1,8 +1,8 @@
 import * as z from "zod";
-import { type Condition, count, falseCondition, flag, listOf, metadata, struct, text } from "../kube/fields.ts";
+import { type Condition, count, falseCondition, flag, listOf, metadata, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { COMMIT_LABEL, reposOf } from "./labels.ts";
-import { lastUpdate, safeMessage, timedConditions } from "./message.ts";
+import { lastUpdate, latest, safeMessage, timedConditions } from "./message.ts";
 import { type BadResource, badResources, resourceListsShape } from "./resources.ts";
 import { measured } from "./size.ts";
 
@@ -34,6 +34,8 @@ export interface Bundle extends KubeObject {
   readonly partitions: readonly Partition[];
   /** When one of its conditions last changed. */
   readonly since: number | undefined;
+  /** When anything but its status was last written. Objects that were saved without managedFields do not tell. */
+  readonly editedAt: number | undefined;
   readonly bytes: number;
 }
 
@@ -94,7 +96,7 @@ function errorIn(all: readonly Condition[]): string | undefined {
 }
 
 export const bundleSchema: z.ZodType<Bundle> = measured({
-  metadata: metadata.extend({ generation: count }),
+  metadata: metadata.extend({ generation: count, managedFields: listOf(z.object({ subresource: text, time })) }),
   spec: struct({ paused: flag, contentsId: text, helm: struct({ version: text }) }),
   status: struct({
     observedGeneration: z.int().nullish(),
@@ -127,6 +129,7 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   maxUnavailablePartitions: status.maxUnavailablePartitions,
   partitions: status.partitions,
   since: lastUpdate(status.conditions),
+  editedAt: latest(metadata.managedFields.map((entry) => (entry.subresource ? undefined : entry.time))),
   bytes,
   ...identity(metadata, reposOf(metadata, metadata.namespace)),
 }));

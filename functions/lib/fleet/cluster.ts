@@ -3,7 +3,14 @@ import { intern } from "../intern.ts";
 import { isObject, type JsonObject } from "../json.ts";
 import { flag, type Labels, listOf, metadata, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
-import { type ResourceCounts, resourceCountsSchema, type Summary, summaryShape, unknownCounter } from "./counts.ts";
+import {
+  type ResourceCounts,
+  resourceCountsSchema,
+  type Summary,
+  storedCounters,
+  summaryShape,
+  unknownCounter,
+} from "./counts.ts";
 import { unknownState } from "./state.ts";
 
 /** It is indexed by the namespace of its BundleDeployments: `ownedBy({ namespace })` finds the cluster of one. */
@@ -39,7 +46,7 @@ const parsedSchema = z.object({
   }),
 });
 
-const storedSchema = struct({ summary: stored, resourceCounts: stored, display: stored });
+const storedSchema = struct({ summary: storedCounters, resourceCounts: stored, display: stored });
 
 export const clusterSchema: z.ZodType<Cluster> = z
   .preprocess(

@@ -1,6 +1,6 @@
 import type * as z from "zod";
 import { isObject, type Json } from "../json.ts";
-import { count, struct } from "../kube/fields.ts";
+import { count, stored, struct } from "../kube/fields.ts";
 
 export const RESOURCE_COUNTERS = [
   "ready",
@@ -60,6 +60,11 @@ export function storedSummary(summary: Summary): Partial<Summary> {
   const kept = SUMMARY_COUNTERS.filter((name) => summary[name] !== 0 || name === "ready" || name === "desiredReady");
   return each(kept, (name) => summary[name]);
 }
+
+/** A stored summary without its list of resources, which can be large, and hardly ever repeats. */
+export const storedCounters: z.ZodType<Json> = stored.transform((summary) =>
+  isObject(summary) ? { ...summary, nonReadyResources: null } : summary,
+);
 
 function unknownIn(counters: Json, known: readonly string[], place: string): string | undefined {
   if (!isObject(counters)) return undefined;

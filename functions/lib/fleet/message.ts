@@ -14,6 +14,8 @@ const QUOTATIONS: readonly (readonly [RegExp, string])[] = [
     "$1 (value)",
   ],
   [/(?:\{\s*\\*"|\bmap\[|&[\w.]*\{)(?:.*[}\]](?=: )|.*)/s, "(value)"],
+  [/(- at '[^']*': )'.*/s, "$1(value)"],
+  [/(unknown anchor )'[^']*'?/g, "$1(value)"],
   [/(!!\w+) `[^`]*`?/g, "$1 (value)"],
   [/(error found in #\d+ byte of).*/s, "$1 (value)"],
   [/(:\/\/)[^\s/]*@/g, "$1"],

@@ -3,7 +3,7 @@ import { intern } from "../intern.ts";
 import { isObject, type Json, type JsonObject } from "../json.ts";
 import { count, falseCondition, flag, metadata, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
-import { unknownCounter } from "./counts.ts";
+import { storedCounters, unknownCounter } from "./counts.ts";
 import { type Fault, faultOf, lastUpdate, latest, timedConditions } from "./message.ts";
 import { measured } from "./size.ts";
 
@@ -57,7 +57,7 @@ const countsShape = {
   readyClusters: stored,
   desiredReadyClusters: stored,
   display: struct({ readyBundleDeployments: stored }),
-  summary: stored.transform((summary): Json => (isObject(summary) ? { ...summary, nonReadyResources: null } : summary)),
+  summary: storedCounters,
   resourceCounts: stored,
   // Most of a large repo's clusters have the same counts.
   perClusterResourceCounts: stored.transform(

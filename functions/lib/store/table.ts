@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Scope } from "../../../events/scope.ts";
 import type { ObjectRef } from "../kube/kind.ts";
 import { isOlder, type KubeObject, type Model } from "../kube/model.ts";
@@ -110,7 +111,7 @@ export class Table<T extends KubeObject = KubeObject> {
   }
 
   #setState(state: TableState): void {
-    if (state.name === this.#state.name) return;
+    if (isDeepStrictEqual(state, this.#state)) return;
     this.#state = state;
     this.#listed = true;
     for (const listener of this.#listeners) listener.stateChanged?.(this);

@@ -5,7 +5,7 @@ import { type Address, serveProbes } from "../../controller/server.ts";
 import type { ServiceOptions } from "../../controller/service.ts";
 import { Telemetry } from "../../controller/telemetry.ts";
 import { HealthMetrics } from "../../health/metrics.ts";
-import { healthReads } from "../../health/reads.ts";
+import { watchedHealthReads } from "../../health/reads.ts";
 import { sharedAbortController } from "../../timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
@@ -37,8 +37,7 @@ export async function runUntilStopped(
     }
     const client = await connect(flags, stopping.signal);
     const health = flags.listen && new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log);
-    // A right that only health needs must not stop the repairs.
-    const otherReads = health ? healthReads(flags.namespace).map((read) => ({ ...read, optional: true })) : [];
+    const otherReads = health ? watchedHealthReads(flags.namespace) : [];
     running = await prepare({ client, store, slices, scope, telemetry, otherReads }, stopping.signal);
     await running.service.start();
     await health?.start(stopping.signal);
