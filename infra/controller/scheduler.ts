@@ -171,7 +171,7 @@ export class Scheduler<K extends Key> {
     // One write a minute is free. Another needs budget, or the end of all changes in the lane.
     const allowedAt = Math.min(ranAt + MAX_WAIT_MS, affordableAt, lane.changedAt + quietMs);
     const quietAt = Math.max(changedAt + quietMs, allowedAt);
-    let dueAt = Math.max(quietAt, ranAt + gapMs);
+    let dueAt = Math.max(quietAt, ranAt + lane.rules.firstGapMs(key.size), Math.min(affordableAt, ranAt + gapMs));
     if (yieldMs > 0) dueAt = Math.max(quietAt, lane.writtenByOthersAt + yieldMs);
     else if (lane.rules === SMALL) dueAt = Math.min(quietAt, Math.max(affordableAt, ranAt + gapMs));
     return Math.max(Math.min(dueAt, since + MAX_WAIT_MS), key.notBefore);

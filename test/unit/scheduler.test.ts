@@ -43,17 +43,24 @@ test("a large key waits until it has been quiet for 3 s", async () => {
   expect(times(large)).toEqual([22_000]);
 });
 
-test("a large key that keeps changing moves once a minute, and once more when it is quiet", async () => {
-  const [{ times, keepChanging }, large] = [scheduled(), key("a", 2000)];
+test("a large key that keeps changing moves a minute after each run, and once more when it is quiet", async () => {
+  const [{ times, keepChanging }, large] = [scheduled({ jobMs: 1500 }), key("a", 2000)];
   await keepChanging(150_000, 1000, large);
   await elapse(60_000);
-  expect(times(large)).toEqual([60_000, 120_000, 152_000]);
+  expect(times(large)).toEqual([60_000, 121_500, 152_000]);
 });
 
 test("a large key that changes again after each write slows down", async () => {
   const [{ times, keepChanging }, large] = [scheduled(), key("a", 2000)];
   await keepChanging(240_000, 4000, large);
   expect(times(large).filter((at) => at > 120_000).length).toBeLessThanOrEqual(4);
+});
+
+test("a large key is not slowed while its lane has budget", async () => {
+  const [{ times, keepChanging }, large] = [scheduled(), key("a", 50)];
+  await keepChanging(16_000, 4000, large);
+  await elapse(60_000);
+  expect(times(large)).toEqual([3000, 8000, 15_000]);
 });
 
 test("a small key that keeps changing slows down to one run in 3 s, and delays no other", async () => {
@@ -66,10 +73,10 @@ test("a small key that keeps changing slows down to one run in 3 s, and delays n
 });
 
 test("keys that keep changing share one budget, and each still moves once a minute", async () => {
-  const [{ runs, times, keepChanging }, many] = [scheduled(), keys(400, 10)];
-  await keepChanging(130_000, 250, ...many);
+  const [{ runs, times, keepChanging }, many] = [scheduled(), keys(200, 10)];
+  await keepChanging(130_000, 400, ...many);
   // The savings, then 25 ms a second at 10 ms each, beside the one run a minute.
-  expect(runs.length).toBeLessThanOrEqual(50 + 130 * 2.5 + 2 * 400);
+  expect(runs.length).toBeLessThanOrEqual(50 + 130 * 2.5 + 2 * 200);
   expect(Math.min(...many.map((one) => times(one).length))).toBeGreaterThanOrEqual(2);
 });
 
