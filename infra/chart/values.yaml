@@ -3,7 +3,8 @@
 # monitor: the pod watches and serves metrics, and has no right to write.
 # embedded: it also repairs status.
 # eventbridge: it watches and serves metrics, and Lambda functions repair.
-mode: embedded
+# Empty means embedded, except that a release that is a monitor stays one.
+mode: ""
 
 image:
   # The project publishes no image: build the Dockerfile beside this file and push it to your registry.

@@ -132,6 +132,16 @@ describe("rendering", () => {
   });
 });
 
+test("an upgrade turns a monitor into a writer only if it names the mode", async ({ onTestFinished }) => {
+  const sandbox = await startSandbox();
+  onTestFinished(() => sandbox.stop());
+  const writes = async (values) => !(await installChart(sandbox, values)).podArgs.includes("--dry-run");
+  expect(await writes({ mode: "monitor" })).toBe(false);
+  expect(await writes({ "image.repository": "other" })).toBe(false);
+  expect(await writes({ mode: "embedded" })).toBe(true);
+  expect(await writes({ "image.repository": "other" })).toBe(true);
+});
+
 describe("installed in mode embedded", () => {
   const workspace = "fleet-default";
   const deployment = make.bundleDeployment({ workspace, cluster: "imported-0", bundle: "guarded", commit: "v1" });

@@ -2,6 +2,13 @@
 {{- if contains .Chart.Name .Release.Name }}{{ .Release.Name }}{{ else }}{{ .Release.Name }}-{{ .Chart.Name }}{{ end -}}
 {{- end }}
 
+{{/* An upgrade without --reuse-values forgets the mode. That must not give a monitor the right to write. */}}
+{{- define "fleet-status.mode" -}}
+{{- if .Values.mode }}{{ .Values.mode }}
+{{- else if lookup "v1" "ServiceAccount" .Release.Namespace (printf "%s-monitor" (include "fleet-status.name" .)) }}monitor
+{{- else }}embedded{{ end -}}
+{{- end }}
+
 {{- define "fleet-status.selector" -}}
 app.kubernetes.io/name: {{ .Chart.Name }}
 app.kubernetes.io/instance: {{ .Release.Name | quote }}
@@ -36,7 +43,7 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{- end }}
 
 {{- define "fleet-status.podAccount" -}}
-{{ include "fleet-status.name" . }}-{{ get (dict "monitor" "monitor" "embedded" "functions" "eventbridge" "forwarder") .Values.mode }}
+{{ include "fleet-status.name" . }}-{{ get (dict "monitor" "monitor" "embedded" "functions" "eventbridge" "forwarder") (include "fleet-status.mode" .) }}
 {{- end }}
 
 {{/* RBAC subjects, for a value that has `groups` and `users`. */}}
@@ -52,7 +59,7 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{/* The identity that writes. The role binding and the admission policy both take it from here. */}}
 {{- define "fleet-status.writers" -}}
 - { kind: ServiceAccount, name: {{ include "fleet-status.name" . }}-functions, namespace: {{ .Release.Namespace | quote }} }
-{{- if eq .Values.mode "eventbridge" }}
+{{- if eq (include "fleet-status.mode" .) "eventbridge" }}
 {{- include "fleet-status.groupsAndUsers" .Values.functions }}
 {{- end }}
 {{- end }}

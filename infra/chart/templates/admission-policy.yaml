@@ -1,5 +1,5 @@
 {{- /* RBAC cannot narrow a patch to fields, and `patch` on BundleDeployments can deploy anything to every cluster. */}}
-{{- if not (or (eq .Values.mode "monitor") .Values.waiveAdmissionPolicy) }}
+{{- if not (or (eq (include "fleet-status.mode" .) "monitor") .Values.waiveAdmissionPolicy) }}
 {{- if semverCompare "<1.30.0-0" .Capabilities.KubeVersion.Version }}
 {{- fail "the admission policy needs Kubernetes 1.30. Without it, a leaked credential can deploy anything to every cluster; to accept that, set waiveAdmissionPolicy=true. mode=monitor writes nothing, and needs no policy" }}
 {{- end }}

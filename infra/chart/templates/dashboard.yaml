@@ -6,7 +6,7 @@
 {{- $ours := include "fleet-status.seriesSelector" . | replace `"` `\"` }}
 {{- $panels := list }}
 {{- range $index, $panel := $dashboard.panels }}
-{{- if has $.Values.mode ($panel.modes | default (list $.Values.mode)) }}
+{{- if has (include "fleet-status.mode" $) ($panel.modes | default (list (include "fleet-status.mode" $))) }}
 {{- $panels = append $panels (merge (omit $panel "modes") (dict "id" (add1 $index) "datasource" (dict "type" "prometheus" "uid" "${datasource}"))) }}
 {{- end }}
 {{- end }}

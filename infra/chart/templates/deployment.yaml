@@ -1,4 +1,4 @@
-{{- $forwards := eq .Values.mode "eventbridge" }}
+{{- $forwards := eq (include "fleet-status.mode" .) "eventbridge" }}
 {{- if and $forwards (or .Values.dryRun .Values.capiSelector .Values.fleetVersion) }}
 {{- fail "in mode eventbridge, dryRun, capiSelector and fleetVersion are stage parameters: set them on the stack" }}
 {{- end }}
@@ -36,7 +36,7 @@ spec:
             {{- if not $forwards }}
             - run
             - {{ printf "--sweep-interval=%v" .Values.sweepInterval | quote }}
-            {{- if or .Values.dryRun (eq .Values.mode "monitor") }}
+            {{- if or .Values.dryRun (eq (include "fleet-status.mode" .) "monitor") }}
             - --dry-run
             {{- end }}
             {{- with .Values.capiSelector }}

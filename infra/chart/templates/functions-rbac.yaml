@@ -1,6 +1,6 @@
-{{- if ne .Values.mode "monitor" }}
+{{- if ne (include "fleet-status.mode" .) "monitor" }}
 {{- $name := printf "%s-functions" (include "fleet-status.name" .) }}
-{{- $embedded := eq .Values.mode "embedded" }}
+{{- $embedded := eq (include "fleet-status.mode" .) "embedded" }}
 apiVersion: v1
 kind: ServiceAccount
 metadata:

@@ -1,5 +1,5 @@
 {{- /* The identity of a pod that only reads: the monitor or the forwarder. */}}
-{{- if ne .Values.mode "embedded" }}
+{{- if ne (include "fleet-status.mode" .) "embedded" }}
 {{- $name := include "fleet-status.podAccount" . }}
 apiVersion: v1
 kind: ServiceAccount
@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
-  {{- with and (eq .Values.mode "eventbridge") .Values.aws.roleArn }}
+  {{- with and (eq (include "fleet-status.mode" .) "eventbridge") .Values.aws.roleArn }}
   annotations:
     eks.amazonaws.com/role-arn: {{ quote . }}
   {{- end }}
