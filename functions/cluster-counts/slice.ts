@@ -45,7 +45,8 @@ export const clusterCounts: Slice<Target, Given> = {
   },
   needs: {
     anyField: [{ kind: CLUSTER, path: ["status", "readyHelmOps"] }],
-    otherwise: "before Fleet 0.13 each write to a Cluster makes Fleet reconcile every Bundle that targets it",
+    otherwise:
+      "Clusters have no status.readyHelmOps, as before Fleet 0.13, where each write to one makes Fleet reconcile its Bundles",
   },
   asksAbout: [WAITING_COUNTER],
   compute,
