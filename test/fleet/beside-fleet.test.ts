@@ -12,6 +12,7 @@ import { seeded } from "../support/random.ts";
 const SEEDS = Array.from({ length: Number(process.env.FLEET_HISTORIES ?? 4) }, (_, index) => index + 1);
 const REPOS = ["web", "db"];
 const SELECTORS = [{ matchLabels: null }, { matchLabels: { env: "prod" } }, { matchLabels: { env: "dev" } }];
+const CLUSTERS = { apiVersion: make.FLEET_API, kind: "Cluster" };
 const DEPLOYMENTS = { apiVersion: make.FLEET_API, kind: "BundleDeployment" };
 
 describe.skipIf(withoutFleet)(`beside Fleet's controller${withoutFleet ? ` (skipped: ${withoutFleet})` : ""}`, () => {
@@ -83,7 +84,7 @@ describe.skipIf(withoutFleet)(`beside Fleet's controller${withoutFleet ? ` (skip
     const [fleets, ours] = [audit(sandbox, "fleet"), audit(sandbox)];
     const writes = () =>
       [...fleets(), ...ours()].filter(
-        (event) => isWrite(event) && /gitrepos|clustergroups|bundledeployments/.test(event.objectRef.resource),
+        (event) => isWrite(event) && /gitrepos|clusters|clustergroups|bundledeployments/.test(event.objectRef.resource),
       );
     const run = await daemon(["run", "--sweep-interval", "0", ...flags]);
     for (let step = 0; step < 60; step++) {
@@ -97,7 +98,7 @@ describe.skipIf(withoutFleet)(`beside Fleet's controller${withoutFleet ? ` (skip
     expect(await cliJson(["check", ...flags])).toMatchObject({ code: 0, results: [] });
 
     // With us gone, spoil every target: what Fleet then writes by itself must be what we compute.
-    const targets = [...groups, ...repos];
+    const targets = [...groups, ...repos, ...(await admin.list(CLUSTERS, workspace))];
     for (const target of targets)
       await admin.patchStatus(target, { summary: { pending: 999 }, resourceCounts: { ready: 999 } });
     for (const one of await deployments()) await admin.label(one, { [COMMIT_LABEL]: "spoiled" });

@@ -53,10 +53,12 @@ test("a check lists each kind once, however many targets there are", async () =>
 });
 
 test("`show` gives the same picture live as from the saved objects", async () => {
-  const args = ["show", "gitrepo/web", "-n", "ws02", "--as-of", "2026-05-01T00:00:00Z"];
-  const live = await cliJson([...args, ...flags]);
-  expect(live.clusters).toHaveLength(2);
-  expect(live.clusters).toEqual((await cliJson([...args, "-f", CASES[1].path])).clusters);
+  const args = ["show", "gitrepo/web", "-n", "ws02", "--as-of", "2100-01-01T00:00:00Z"];
+  // Only the server gives an object a time of creation.
+  const undated = ({ clusters }) => clusters.map((row) => ({ ...row, warnings: row.warnings.map(({ type }) => type) }));
+  const live = undated(await cliJson([...args, ...flags]));
+  expect(live).toHaveLength(2);
+  expect(live).toEqual(undated(await cliJson([...args, "-f", CASES[1].path])));
 });
 
 test("-n and --slice keep a backfill to that part", async () => {
