@@ -1,6 +1,15 @@
 import { mkdir, rm, writeFile } from "node:fs/promises";
-import { type BuildOptions, build } from "esbuild";
+import { resolve } from "node:path";
+import { type BuildOptions, build, type Plugin } from "esbuild";
 import { SLICES } from "../functions/slices.ts";
+
+const withoutApiClasses: Plugin = {
+  name: "without-api-classes",
+  setup: (bundler) =>
+    bundler.onResolve({ filter: /^(node-fetch|\.\/gen\/index\.js)$/ }, () => ({
+      path: resolve("infra/not-bundled.ts"),
+    })),
+};
 
 const common: BuildOptions = {
   bundle: true,
@@ -8,7 +17,7 @@ const common: BuildOptions = {
   format: "esm",
   // ES modules first, so that unused parts of the SDKs are shaken out.
   mainFields: ["module", "main"],
-  alias: { "node-fetch": "./infra/node-fetch.ts" },
+  plugins: [withoutApiClasses],
   // Bundled CommonJS dependencies call require, which an ES module lacks.
   banner: {
     js: 'import { createRequire as __createRequire } from "node:module"; const require = __createRequire(import.meta.url);',
