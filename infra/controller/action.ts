@@ -11,6 +11,7 @@ export class Tracked implements Key {
   readonly scope: Scope;
   readonly brake: Brake;
   size = 0;
+  costMs = 0;
   /** The latest change. */
   cause: Cause = { reason: "start" };
   /** The stored values may come from inputs as new as this version, so older inputs must not overwrite them. */
@@ -57,6 +58,8 @@ export interface Work {
 export interface Action {
   /** Whether it can do without reading the API server, given a store that is up to date. */
   readonly usesStore: boolean;
+  /** Milliseconds of the API server's CPU that it takes to act on a scope of this size. */
+  costMs(size: number): number;
   /** Why it is not getting through at the moment, if it is not. */
   readonly trouble?: string | undefined;
   /** In how many milliseconds it wants to act on these findings: zero for now, and undefined for not at all. */

@@ -104,6 +104,7 @@ export class Controller {
     const { slice, scope } = tracked;
     const findings = evaluate(slice, store, skipReason(slice, store) === undefined ? [scope] : [], settings);
     tracked.size = findings.size;
+    tracked.costMs = action.costMs(findings.size);
     tracked.drifted = findings.repairs.length;
     if (findings.repairs.length === 0) {
       tracked.failed = findings.entries.filter(({ result }) => result.outcome === "failed").length;

@@ -30,6 +30,11 @@ export class Repairer implements Action {
     this.#options = options;
   }
 
+  /** One patch, as measured. */
+  costMs(size: number): number {
+    return 5 + size / 2;
+  }
+
   wantsIn({ findings }: Finding): number | undefined {
     return findings.repairs.length + findings.entries.length > 0 ? 0 : undefined;
   }

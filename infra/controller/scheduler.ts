@@ -10,6 +10,8 @@ const SMALL = {
 };
 const LARGE: typeof SMALL = { quietMs: 3000, firstGapMs: () => 5000, maxGapMs: 30_000, workers: 4 };
 const MAX_WAIT_MS = 60_000;
+/** How many cores of the API server a lane's backlog is expected to get. */
+const BACKLOG_CORES = 2;
 /** The part of one core of the API server that a lane may spend on keys that are still changing. */
 const BUDGET_SHARE = 0.025;
 /** An idle lane saves up this long's budget. */
@@ -23,6 +25,8 @@ export interface Key {
   readonly group: string;
   /** How many objects it has. */
   readonly size: number;
+  /** Milliseconds of the API server's CPU for one job. */
+  readonly costMs: number;
   /** Nothing is done for it before this time. */
   readonly notBefore: number;
 }
@@ -51,6 +55,8 @@ interface Lane<K> {
   writtenByOthersAt: number;
   /** When the work that it has done will be paid for. */
   paidAt: number;
+  /** When it would be done, had it started on each key as that began to wait. */
+  backlogUntil: number;
   failures: number;
   retryAt: number;
 }
@@ -59,6 +65,8 @@ interface Entry<K> {
   lane: Lane<K>;
   /** Of the first change that no job has covered. */
   since?: number | undefined;
+  /** When it is due even though it is still changing. */
+  deadline: number;
   requeueAt?: number | undefined;
   changedAt: number;
   yieldMs: number;
@@ -70,11 +78,7 @@ interface Entry<K> {
 }
 
 const NEVER = Number.NEGATIVE_INFINITY;
-
-/** Milliseconds of the API server's CPU for one patch, as measured. */
-export function costMs(size: number): number {
-  return 5 + size / 2;
-}
+const NOT_WAITING = { since: undefined, deadline: Infinity, requeueAt: undefined, yieldMs: 0, timer: undefined };
 
 export function isLarge({ size }: Key): boolean {
   return size > MAX_SMALL_SIZE;
@@ -106,7 +110,8 @@ export class Scheduler<K extends Key> {
   note(key: K, { written, yieldMs = 0 }: Note = {}): boolean {
     const [entry, now] = [this.#entry(key), performance.now()];
     const merged = entry.since !== undefined;
-    entry.since ??= now;
+    if (entry.running) entry.since ??= now;
+    else if (!merged) this.#beginWait(key);
     entry.changedAt = now;
     // A write during our own job is most likely ours, and no sign that someone else is at work.
     if (!(written && entry.running)) {
@@ -162,19 +167,32 @@ export class Scheduler<K extends Key> {
     await allow(graceMs, Promise.all(this.#jobs));
   }
 
-  #dueAt(key: K): number {
-    const { lane, since, requeueAt = NEVER, changedAt, yieldMs, ranAt, gapMs, failures } = this.#entry(key);
-    if (since === undefined) return Math.max(requeueAt, failures > 0 ? lane.retryAt : NEVER, key.notBefore);
+  /** Keys that begin to wait together cannot all go at the last moment, so each goes ahead of those before it. */
+  #beginWait(key: K): void {
+    const [entry, now] = [this.#entry(key), performance.now()];
+    const headStartMs = Math.min(Math.max(entry.lane.backlogUntil - now, 0), MAX_WAIT_MS / 2);
+    entry.lane.backlogUntil = now + headStartMs + key.costMs / BACKLOG_CORES;
+    entry.since = now;
+    entry.deadline = now + MAX_WAIT_MS - headStartMs;
+  }
 
+  #dueAt(key: K): number {
+    const { lane, since, deadline, requeueAt = NEVER, failures } = this.#entry(key);
+    if (since !== undefined) return Math.max(Math.min(this.#pacedAt(key), deadline), key.notBefore);
+    return Math.max(requeueAt, failures > 0 ? lane.retryAt : NEVER, key.notBefore);
+  }
+
+  /** When a key that has changed would be due if it had no deadline. */
+  #pacedAt(key: K): number {
+    const { lane, changedAt, yieldMs, ranAt, gapMs } = this.#entry(key);
     const quietMs = Math.max(yieldMs, lane.rules.quietMs);
     const affordableAt = lane.paidAt - BURST_MS;
     // One write a minute is free. Another needs budget, or the end of all changes in the lane.
     const allowedAt = Math.min(ranAt + MAX_WAIT_MS, affordableAt, lane.changedAt + quietMs);
     const quietAt = Math.max(changedAt + quietMs, allowedAt);
-    let dueAt = Math.max(quietAt, ranAt + lane.rules.firstGapMs(key.size), Math.min(affordableAt, ranAt + gapMs));
-    if (yieldMs > 0) dueAt = Math.max(quietAt, lane.writtenByOthersAt + yieldMs);
-    else if (lane.rules === SMALL) dueAt = Math.min(quietAt, Math.max(affordableAt, ranAt + gapMs));
-    return Math.max(Math.min(dueAt, since + MAX_WAIT_MS), key.notBefore);
+    if (yieldMs > 0) return Math.max(quietAt, lane.writtenByOthersAt + yieldMs);
+    if (lane.rules === SMALL) return Math.min(quietAt, Math.max(affordableAt, ranAt + gapMs));
+    return Math.max(quietAt, ranAt + lane.rules.firstGapMs(key.size), Math.min(affordableAt, ranAt + gapMs));
   }
 
   /** A timer is only ever moved earlier. One that fires too early sets the next. */
@@ -202,7 +220,7 @@ export class Scheduler<K extends Key> {
   }
 
   #startWhatCan(lane: Lane<K>): void {
-    for (const key of lane.due) {
+    for (let key = this.#nextIn(lane); key; key = this.#nextIn(lane)) {
       const now = performance.now();
       if (this.#mode === "open" && lane.jobs >= lane.rules.workers) return;
       if (this.#mode === "open" && this.#dueAt(key) > now) {
@@ -211,20 +229,26 @@ export class Scheduler<K extends Key> {
         continue;
       }
       const entry = this.#entry(key);
-      const { since = now, changedAt } = entry;
+      const { since = now, deadline, changedAt } = entry;
       this.#claimed = [];
       this.claim([key]);
       const job = this.#planner.plan(key, now - changedAt);
       if (!job) continue;
 
-      // The gap grows while each run is followed by a change within it. A run that the ceiling forced is no such run.
-      const flapping = since < entry.ranAt + entry.gapMs && now < since + MAX_WAIT_MS;
+      // The gap grows while each run is followed by a change within it. A run that its deadline forced is no such run.
+      const flapping = since < entry.ranAt + entry.gapMs && now < deadline;
       entry.gapMs = flapping ? Math.min(4 * entry.gapMs, lane.rules.maxGapMs) : lane.rules.firstGapMs(key.size);
-      lane.paidAt = Math.min(Math.max(lane.paidAt, now), now + BURST_MS) + costMs(key.size) / BUDGET_SHARE;
+      lane.paidAt = Math.min(Math.max(lane.paidAt, now), now + BURST_MS) + key.costMs / BUDGET_SHARE;
       if (entry.failures > 0 && lane.failures > 0) lane.retryAt = now + FAILING_LANE_GAP_MS;
       const running = this.#run(lane, this.#claimed, job).finally(() => this.#jobs.delete(running));
       this.#jobs.add(running);
     }
+  }
+
+  /** A queue of large keys takes long enough for its order to matter. Small keys are too many to sort. */
+  #nextIn({ rules, due }: Lane<K>): K | undefined {
+    const [next] = rules === SMALL ? due : [...due].sort((a, b) => this.#entry(a).deadline - this.#entry(b).deadline);
+    return next;
   }
 
   async #run(lane: Lane<K>, keys: readonly K[], job: Job<K>): Promise<void> {
@@ -240,7 +264,7 @@ export class Scheduler<K extends Key> {
       const entry = this.#entry(key);
       entry.running = false;
       // The result has just moved, so the wait for what changed meanwhile counts from now.
-      entry.since &&= performance.now();
+      if (entry.since !== undefined) this.#beginWait(key);
       entry.failures = failed.has(key) ? entry.failures + 1 : 0;
       if (failed.has(key)) this.requeue(key, Math.min(250 * 4 ** entry.failures, MAX_RETRY_MS));
       else this.#arm(key);
@@ -253,7 +277,7 @@ export class Scheduler<K extends Key> {
     clearTimeout(entry.timer?.handle);
     entry.lane.due.delete(key);
     this.#waiting.delete(key);
-    return Object.assign(entry, { since: undefined, requeueAt: undefined, yieldMs: 0, timer: undefined });
+    return Object.assign(entry, NOT_WAITING);
   }
 
   /** A key changes its lane only while it is idle. */
@@ -268,11 +292,20 @@ export class Scheduler<K extends Key> {
       changedAt: NEVER,
       writtenByOthersAt: NEVER,
       paidAt: NEVER,
+      backlogUntil: NEVER,
       failures: 0,
       retryAt: NEVER,
     };
     this.#lanes.set(name, lane);
-    const entry = known ?? { lane, changedAt: NEVER, yieldMs: 0, ranAt: NEVER, gapMs: 0, failures: 0, running: false };
+    const entry = known ?? {
+      lane,
+      changedAt: NEVER,
+      ranAt: NEVER,
+      gapMs: 0,
+      failures: 0,
+      running: false,
+      ...NOT_WAITING,
+    };
     entry.lane = lane;
     this.#entries.set(key, entry);
     return entry;

@@ -4,7 +4,6 @@ import { refKey } from "../../functions/lib/kube/kind.ts";
 import { fingerprint } from "../../functions/lib/reconcile/evaluate.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { Action, Finding, Tracked, Work } from "../controller/action.ts";
-import { costMs } from "../controller/scheduler.ts";
 import { allow } from "../timing.ts";
 import type { Outbox } from "./outbox.ts";
 
@@ -39,6 +38,11 @@ export class Announcer implements Action {
 
   get trouble(): string | undefined {
     return this.#outbox.stalled ? "events are not being accepted" : undefined;
+  }
+
+  /** A function's reads and its patch, as measured. */
+  costMs(size: number): number {
+    return 5 + 0.75 * size;
   }
 
   wantsIn(finding: Finding): number | undefined {
@@ -84,7 +88,7 @@ export class Announcer implements Action {
   async #announce(event: ChangeEvent, scopes: readonly Tracked[]): Promise<Tracked[]> {
     const written = scopes.map((tracked) => new Promise<void>((resolve) => this.#onWritten.set(tracked, resolve)));
     await this.#outbox.send(event);
-    const workMs = scopes.reduce((sum, { size }) => sum + costMs(size), 0);
+    const workMs = scopes.reduce((sum, { costMs }) => sum + costMs, 0);
     await allow(FUNCTION_MS + (scopes[0]?.slice.secondLookMs ?? 0) + 10 * workMs, Promise.all(written));
     for (const tracked of scopes) this.#onWritten.delete(tracked);
     return [];

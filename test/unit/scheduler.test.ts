@@ -5,7 +5,7 @@ import { delay, elapse, simulate, usePausedClock } from "../support/paused-clock
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 usePausedClock();
 
-const key = (name, size = 3, more) => ({ name, size, group: "slice", notBefore: -1, ...more });
+const key = (name, size = 3, more) => ({ name, size, costMs: 5 + size / 2, group: "slice", notBefore: -1, ...more });
 const keys = (count, size) => Array.from({ length: count }, (_, index) => key(`k${index}`, size));
 
 /** `fails` gets a key's name and how often it has run. */
@@ -48,6 +48,26 @@ test("a large key that keeps changing moves a minute after each run, and once mo
   await keepChanging(150_000, 1000, large);
   await elapse(60_000);
   expect(times(large)).toEqual([60_000, 121_500, 152_000]);
+});
+
+test("large keys that keep changing together take turns, so that none stands still for much over a minute", async () => {
+  const [{ times, keepChanging }, many] = [scheduled({ jobMs: 2500 }), keys(25, 2000)];
+  await keepChanging(170_000, 1000, ...many);
+  await elapse(60_000);
+  const waits = many.flatMap((one) => times(one).map((at, run, all) => at - (all[run - 1] ?? 0)));
+  expect(Math.max(...waits)).toBeLessThan(65_000);
+  expect(many.filter((one) => times(one).length !== 3)).toEqual([]);
+});
+
+test("of the large keys that wait for a worker, the one that has waited longest goes first", async () => {
+  const [{ scheduler, runs }, early, late] = [scheduled({ jobMs: 20_000 }), key("early", 50), key("late", 50)];
+  for (const one of [...keys(4, 50), early]) scheduler.note(one);
+  for (const one of [late, early]) {
+    await elapse(1000);
+    scheduler.note(one);
+  }
+  await elapse(60_000);
+  expect(runs.slice(4).map(({ name }) => name)).toEqual(["early", "late"]);
 });
 
 test("a large key that changes again after each write slows down", async () => {
