@@ -1,6 +1,7 @@
 import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { CLUSTER, CLUSTER_GROUP } from "../lib/fleet/kinds.ts";
 import { type Json, valueAt } from "../lib/json.ts";
+import { equalitiesIn } from "../lib/kube/selector.ts";
 import { type OwnedField, ownedUnder } from "../lib/slice/owned.ts";
 import { ownScope, type Slice } from "../lib/slice/slice.ts";
 import { compute, selects } from "./compute.ts";
@@ -40,7 +41,7 @@ export const groupCount: Slice<Group, Given> = {
           .filter((group) => selects(group, cluster))
           .map(({ namespace, name }) => ({ namespace, kind: CLUSTER_GROUP.kind, name })),
       select: (clusters, { namespace }, group) => clusters.inNamespace(namespace).filter((one) => selects(group, one)),
-      locate: ({ namespace }) => ({ namespace }),
+      locate: ({ namespace }, only) => ({ namespace, labelSelector: equalitiesIn(only?.selector ?? []) }),
       // Counts that drop to zero are most likely a check-in's, which Fleet is about to restore.
       fleetReacts: (before, after) => after?.summary.desiredReady === 0 && (before?.summary.desiredReady ?? 0) > 0,
     },

@@ -1,5 +1,5 @@
 import type { SeenVersions } from "../../events/change-event.ts";
-import { namesOneObject, resourceName, selectsAcrossNamespaces } from "../../functions/lib/kube/kind.ts";
+import { namesOneObject, resourceName } from "../../functions/lib/kube/kind.ts";
 import { isOlder } from "../../functions/lib/kube/model.ts";
 import { requiredInputs } from "../../functions/lib/reconcile/availability.ts";
 import { targetsOf } from "../../functions/lib/reconcile/evaluate.ts";
@@ -13,7 +13,7 @@ import type { Tracked } from "./action.ts";
 /** A cached list comes in one piece, so a larger scope is left to paged reads. */
 const MAX_CACHED_OBJECTS = 5000;
 /** Milliseconds of the API server's CPU, as measured on etcd 3.4. */
-const COST = { request: 10, scannedObject: 0.4, listedObject: 0.7, wideRead: 500 };
+const COST = { request: 10, cachedObject: 0.1, scannedObject: 0.4, listedObject: 0.7, wideRead: 500 };
 
 export function newest(versions: readonly string[]): string {
   return versions.reduce((a, b) => (isOlder(a, b) ? b : a), "");
@@ -35,7 +35,7 @@ export function seenVersions(tracked: Tracked, store: Store, watches: Watches): 
   const versions: SeenVersions = {};
   for (const { model, query, optional } of readsOf(slice, scope)) {
     const isTarget = slice.targets.models.includes(model);
-    // A lone target is not listed. Its version tells the reader that our inputs' version is good for it.
+    // A lone target's own version also tells the reader that our inputs' version is good for it.
     const version =
       isTarget && namesOneObject(model, query)
         ? store.table(model).get(query)?.resourceVersion
@@ -47,13 +47,14 @@ export function seenVersions(tracked: Tracked, store: Store, watches: Watches): 
 }
 
 /** From how many such scopes one read of everything costs the API server less than a read of each. */
-export function batchFrom({ slice, scope }: Tracked, store: Store, seen: SeenVersions = {}): number {
-  const reads = readsOf(slice, scope).filter(({ optional }) => !optional);
+export function batchFrom({ slice, scope, size }: Tracked, store: Store, seen: SeenVersions = {}): number {
+  const reads = readsOf(slice, scope, targetsOf(slice, store, scope)[0]?.target).filter(({ optional }) => !optional);
   const costOf = ({ model, query }: Read): number => {
+    if (namesOneObject(model, query)) return 0;
     const table = store.table(model);
-    if (selectsAcrossNamespaces(query)) return seen[resourceName(model)] ? 0 : COST.scannedObject * table.size;
-    const listsNamespace = query.namespace !== undefined && query.name === undefined;
-    return listsNamespace ? COST.listedObject * table.inNamespace(query.namespace).length : 0;
+    const searched = query.namespace === undefined ? table.size : table.inNamespace(query.namespace).length;
+    if (seen[resourceName(model)]) return COST.cachedObject * (query.labelSelector ? size : searched);
+    return (query.labelSelector ? COST.scannedObject : COST.listedObject) * searched;
   };
   const wide = reads.reduce((sum, { model }) => sum + COST.listedObject * store.table(model).size, COST.wideRead);
   return wide / reads.reduce((sum, read) => sum + costOf(read), COST.request);

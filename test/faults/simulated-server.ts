@@ -111,7 +111,11 @@ export class SimulatedServer {
     if (!name) return this.#list(resource, selection(namespace, search), search);
 
     const key = keyOf(namespace, name);
-    const stored = resource.objects.get(key);
+    const stored = search.has("resourceVersion")
+      ? objectsAt(resource, this.#cacheVersion(search)).find(
+          ({ metadata }) => keyOf(metadata.namespace, metadata.name) === key,
+        )
+      : resource.objects.get(key);
     if (!stored) return failure(404);
     if (method === "GET") return ok(stored);
     if (method === "DELETE")
@@ -141,12 +145,16 @@ export class SimulatedServer {
     return stamped;
   }
 
+  /** A cache that lags as far as it may, half of the time. */
+  #cacheVersion(search) {
+    const floor = Number(search.get("resourceVersion") ?? this.#version);
+    return this.#random.chance(0.5) ? floor : floor + this.#random.below(this.#version - floor + 1);
+  }
+
   #list(resource, selects, search) {
     let { version, items } = this.#continuations[search.get("continue")] ?? {};
     if (!items) {
-      // A cache that lags as far as it may, half of the time.
-      const floor = Number(search.get("resourceVersion") ?? this.#version);
-      version = this.#random.chance(0.5) ? floor : floor + this.#random.below(this.#version - floor + 1);
+      version = this.#cacheVersion(search);
       items = objectsAt(resource, version).filter(selects);
     }
     const size = search.has("limit") ? Math.min(Number(search.get("limit")), PAGE_SIZE) : items.length;

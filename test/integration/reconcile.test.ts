@@ -183,6 +183,68 @@ describe("lists", () => {
     };
     expect(await listsWith(resourceVersion, seen)).toEqual(["cached"]);
   });
+
+  /** For each read of a resource in a reconcile, the value of one of its parameters. */
+  async function readsOf(resource, parameter, options) {
+    const requests = audit(sandbox);
+    const { results } = await reconcileOn(new KubeClient(transportTo(sandbox)), options);
+    const reads = requests().filter((request) => !isWrite(request) && request.objectRef?.resource === resource);
+    const values = reads.map(({ requestURI }) => new URL(requestURI, sandbox.server).searchParams.get(parameter));
+    return { values, outcomes: results.map(({ outcome }) => outcome) };
+  }
+
+  test("an event's version gives a cached target, but never a cached Bundle to copy a commit from", async () => {
+    const { repo, bundle, scope } = await workspaceWith((workspace) => ({
+      repo: make.gitRepo(workspace, "web"),
+      bundle: make.bundle(workspace, "app", "v2"),
+      deployment: make.bundleDeployment({ workspace, cluster: "c", bundle: "app", repo: "web", commit: "v1" }),
+    }));
+    const versionsAsked = async (slice, { kind, metadata }, resource, version) => {
+      const { values, outcomes } = await readsOf(resource, "resourceVersion", {
+        slices: slicesNamed(slice),
+        scope: { ...scope, kind, name: metadata.name },
+        notOlderThan: { [`${resource}.fleet.cattle.io`]: version },
+      });
+      expect(outcomes).toHaveLength(1);
+      return values;
+    };
+    const versionOf = async (object) => (await admin.get(object)).metadata.resourceVersion;
+    const seen = await versionOf(repo);
+    expect(await versionsAsked("per-cluster-counts", repo, "gitrepos", seen)).toEqual([seen]);
+    expect(await versionsAsked("per-cluster-counts", repo, "gitrepos", "999999999")).toEqual(["999999999", null]);
+    expect(new Set(await versionsAsked("commit-label", bundle, "bundles", await versionOf(bundle)))).toEqual(
+      new Set([null]),
+    );
+  });
+
+  test.each([
+    ["labels", { matchLabels: { env: "prod" } }, "env=prod", 1],
+    [
+      "a long set",
+      {
+        matchExpressions: [
+          { key: "env", operator: "In", values: ["prod", ...Array.from({ length: 2000 }, (_, index) => `v${index}`)] },
+        ],
+      },
+      null,
+      1,
+    ],
+    ["an exclusion", { matchExpressions: [{ key: "env", operator: "NotIn", values: ["prod"] }] }, null, 2],
+    ["text that is no label", { matchLabels: { env: "prod,tier" } }, null, undefined],
+  ])("one group that selects by %s asks for no fewer Clusters than its members", async (_, selector, query, count) => {
+    const { group, scope } = await workspaceWith((workspace) => ({
+      group: make.fleetObject("ClusterGroup", workspace, "g", { spec: { selector } }),
+      prod: make.fleetObject("Cluster", workspace, "a", { labels: { env: "prod" } }),
+      test: make.fleetObject("Cluster", workspace, "b", { labels: { env: "test" } }),
+      other: make.fleetObject("Cluster", workspace, "c"),
+    }));
+    const options = { write: true, scope, slices: slicesNamed("group-count") };
+    expect(await readsOf("clusters", "labelSelector", options)).toEqual({
+      values: [query],
+      outcomes: [count ? "patched" : "held"],
+    });
+    expect((await admin.get(group)).status?.clusterCount).toBe(count);
+  });
 });
 
 describe("our selectors agree with the server's", () => {

@@ -13,3 +13,5 @@ export function setTimeout(ms, value, { signal } = {}) {
     signal?.addEventListener("abort", abort, { once: true });
   });
 }
+
+export const setImmediate = async () => {};

@@ -1,3 +1,4 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
 import * as z from "zod";
 import { parseOrRefuse } from "../errors.ts";
 import { type Json, type JsonObject, type Path, valueAt } from "../json.ts";
@@ -69,11 +70,20 @@ export class KubeClient {
     return Array.isArray(known.versions) && known.versions.some((one) => valueAt(one, schemaPath) !== undefined);
   }
 
-  /** Undefined when there is no such object. */
-  async get(kind: Kind, ref: ObjectRef, signal: AbortSignal): Promise<unknown> {
-    const request = await this.#request("get", kind, ref.namespace, [ref.name], {}, signal);
+  /** Undefined when there is no such object. `notOlderThan` allows one from the server's cache. */
+  async get(kind: Kind, ref: ObjectRef, signal: AbortSignal, notOlderThan?: string): Promise<unknown> {
+    const request = await this.#request(
+      "get",
+      kind,
+      ref.namespace,
+      [ref.name],
+      { resourceVersion: notOlderThan },
+      signal,
+    );
     return callForJson(this.#transport, request).catch((error: unknown) => {
-      if (!isFailure(error, "gone")) throw error;
+      if (notOlderThan && isFailure(error, "expired")) return this.get(kind, ref, signal);
+      if (isFailure(error, "gone")) return undefined;
+      throw error;
     });
   }
 
@@ -93,13 +103,22 @@ export class KubeClient {
 
     let limit = PAGE_SIZE;
     let token: string | undefined;
+    /** Collected while the server makes the next page. */
+    let held: unknown[] = [];
+    const collectHeld = async (): Promise<void> => {
+      await nextTurn();
+      for (const object of held.splice(0)) collector.add(object);
+    };
     for (let restarts = 0; ; ) {
       try {
         const maxMiB = limit > 1 ? MAX_PAGE_MIB : undefined;
-        const { items, metadata, chars } = await this.#page(kind, query, { limit, continue: token }, signal, maxMiB);
-        for (const object of items ?? []) collector.add(object);
+        const [{ items, metadata, chars }] = await Promise.all([
+          this.#page(kind, query, { limit, continue: token }, signal, maxMiB),
+          collectHeld(),
+        ]);
+        held = items ?? [];
         token = metadata.continue;
-        if (token === "") return metadata.resourceVersion;
+        if (token === "") return await collectHeld().then(() => metadata.resourceVersion);
         const fitting = Math.floor((limit * AIMED_PAGE_MIB * 2 ** 20) / chars);
         limit = Math.max(Math.min(fitting, 4 * limit, PAGE_SIZE), 1);
       } catch (error) {
@@ -107,6 +126,7 @@ export class KubeClient {
           // Bundles and repos can be a megabyte each.
           limit = Math.ceil(limit / 10);
         } else if (isFailure(error, "expired") && restarts++ < MAX_LIST_RESTARTS) {
+          held = [];
           collector.reset();
           token = undefined;
         } else {

@@ -51,8 +51,3 @@ export function refKey(ref: ObjectRef): string {
 export function namesOneObject(kind: Kind, query: Query): query is Query & ObjectRef {
   return query.name !== undefined && (query.namespace !== undefined || kind.clusterScoped === true);
 }
-
-/** Such a list makes an etcd 3.4 control plane decode every object of the kind, whatever it selects. */
-export function selectsAcrossNamespaces(query: Query): boolean {
-  return query.namespace === undefined && query.labelSelector !== undefined;
-}

@@ -22,6 +22,7 @@ export const selectorSchema: z.ZodType<Selector> = z
     ...matchExpressions,
   ]);
 
+const MAX_QUERY_TERMS = 4;
 const LABEL_NAME = /^[A-Za-z0-9](?:[-\w.]{0,61}[A-Za-z0-9])?$/;
 const KEY_PREFIX = /^(?=.{1,253}$)[a-z0-9](?:[-a-z0-9]*[a-z0-9])?(?:\.[a-z0-9](?:[-a-z0-9]*[a-z0-9])?)*$/;
 
@@ -91,4 +92,12 @@ export function formatSelector(selector: Selector): string {
     return `${key} ${operator.toLowerCase()} (${values.join(",")})`;
   };
   return selector.map(term).join(",");
+}
+
+/** A query that selects at least what the selector does. Sets are left out, since they can be too long for a URL. */
+export function equalitiesIn(selector: Selector): string | undefined {
+  const equalities = selector.filter(
+    (one) => one.operator === "In" && one.values.length === 1 && !requirementFault(one),
+  );
+  return formatSelector(equalities.slice(0, MAX_QUERY_TERMS)) || undefined;
 }

@@ -1,7 +1,7 @@
 import type { SeenVersions } from "../../../events/change-event.ts";
 import type { Scope } from "../../../events/scope.ts";
 import type { KubeClient } from "../kube/client.ts";
-import { type Kind, resourceName } from "../kube/kind.ts";
+import { type Kind, namesOneObject, resourceName } from "../kube/kind.ts";
 import { isOlder, type KubeObject, type Model } from "../kube/model.ts";
 import { inputsOf, type Slice } from "../slice/slice.ts";
 import { fill, mergeReads, type Read } from "../store/listing.ts";
@@ -67,7 +67,9 @@ export async function readSlices(
           [table.version, notOlderThan[resourceName(target)] ?? ""].every((seen) => isOlder(seen, resourceVersion)),
         );
     try {
-      const version = notOlderThan[resourceName(model)];
+      // A lone input comes with no version of the cache, by which to tell whether that lags.
+      const loneInput = computers.length > 0 && namesOneObject(model, read.query);
+      const version = loneInput ? undefined : notOlderThan[resourceName(model)];
       await fill(client, table, read, { ...options, notOlderThan: version });
       if (version && computers.some((slice) => slice.targets.models.some(cacheLags))) {
         await fill(client, table, read, options);

@@ -16,7 +16,7 @@ export interface Read {
 
 export interface ListOptions {
   readonly signal: AbortSignal;
-  /** Allows a list from the server's cache, at this version or later. */
+  /** Allows a read from the server's cache, at this version or later. */
   readonly notOlderThan?: string | undefined;
   /** Called with the number of objects so far. */
   readonly onRead?: ((objects: number) => void) | undefined;
@@ -46,7 +46,7 @@ export async function fill(
   try {
     if (!(await client.serves(model, options.signal))) return table.markUnavailable(model.whenAbsent);
     if (namesOneObject(model, query)) {
-      const object = await client.get(model, query, options.signal);
+      const object = await client.get(model, query, options.signal, options.notOlderThan);
       const objects = new Objects();
       if (object !== undefined) objects.set(parseObject(model, object));
       table.replace(objects, "");
