@@ -17,4 +17,5 @@ USER 1000:1000
 ENV NODE_OPTIONS=--max-semi-space-size=2
 # glibc would keep freed memory in an arena for each of V8's threads.
 ENV MALLOC_ARENA_MAX=1
-ENTRYPOINT ["node", "/app/fleet-status.mjs"]
+# With so small a heap, the collector's helper threads use more CPU than they save.
+ENTRYPOINT ["node", "--single-threaded-gc", "/app/fleet-status.mjs"]

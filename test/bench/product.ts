@@ -16,12 +16,12 @@ export const handlerOf = (slice) => `${DIST}/functions/${slice}/index.js`;
 
 /** As many as a new AWS account would let each function have while two are busy, with two to spare. */
 const MAX_INSTANCES = 4;
-/** The settings of memory that the image makes. */
-const IMAGE_ENV = Object.fromEntries(
-  [...readFileSync(`${ROOT}infra/chart/Dockerfile`, "utf8").matchAll(/^ENV (\w+)=(.*)$/gm)].map((match) =>
-    match.slice(1),
-  ),
-);
+const DOCKERFILE = readFileSync(`${ROOT}infra/chart/Dockerfile`, "utf8");
+/** How the image starts Node. */
+const IMAGE = {
+  env: Object.fromEntries([...DOCKERFILE.matchAll(/^ENV (\w+)=(.*)$/gm)].map((match) => match.slice(1))),
+  nodeFlags: JSON.parse(/^ENTRYPOINT (.*)$/m.exec(DOCKERFILE)[1]).slice(1, -1),
+};
 
 export async function startBare(sandbox, mode, ...args) {
   const script = launch(process.execPath, [BARE, mode, sandbox.kubeconfig(), ...args]);
@@ -86,7 +86,8 @@ export const MODES = {
   async forward(sandbox) {
     const functions = await startFunctions(sandbox);
     const forward = await daemon(["forward", "--bus", "bench", "--kubeconfig", sandbox.kubeconfig()], {
-      env: { ...IMAGE_ENV, AWS_ENDPOINT_URL: functions.aws.url },
+      nodeFlags: IMAGE.nodeFlags,
+      env: { ...IMAGE.env, AWS_ENDPOINT_URL: functions.aws.url },
     });
     do await untilIdle(sandbox, forward.child.pid);
     while (!functions.isIdle());

@@ -55,8 +55,8 @@ export async function cliJson(args, options) {
 }
 
 /** Starts `run` or `forward` with a health port, and waits until it watches. */
-export async function daemon(args, { node = process.execPath, ...options } = {}) {
-  const running = launch(node, [EXECUTABLE, ...args, "--listen", "127.0.0.1:0"], options);
+export async function daemon(args, { node = process.execPath, nodeFlags = [], ...options } = {}) {
+  const running = launch(node, [...nodeFlags, EXECUTABLE, ...args, "--listen", "127.0.0.1:0"], options);
   const logs = (msg) =>
     running.stderr
       .split("\n")
