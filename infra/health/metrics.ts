@@ -4,7 +4,7 @@ import { type Scope, scopeKey } from "../../events/scope.ts";
 import type { Cluster } from "../../functions/lib/fleet/cluster.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
 import { resourceName } from "../../functions/lib/kube/kind.ts";
-import type { KubeObject, Model } from "../../functions/lib/kube/model.ts";
+import type { Model } from "../../functions/lib/kube/model.ts";
 import type { Log } from "../../functions/lib/reconcile/result-log.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../functions/lib/store/table.ts";
@@ -148,17 +148,12 @@ export class HealthMetrics {
     for (const object of [before, after]) {
       if (!object) continue;
       if (model !== BUNDLE_DEPLOYMENT && model !== JOB) this.#changed.add(subjectOf(model.kind, object));
-      for (const owner of model === CLUSTER ? this.#ownersMappedTo(object) : object.owners) this.#changed.add(owner);
+      if (model !== CLUSTER) for (const owner of object.owners) this.#changed.add(owner);
     }
   }
 
-  /** A cluster of another workspace has no series, but bears on those of our sources that deploy to it. */
-  #ownersMappedTo({ namespace, owners: [deployments] }: KubeObject): Scope[] {
-    if ((this.#namespace ?? namespace) === namespace || !deployments) return [];
-    return this.#store
-      .table(BUNDLE_DEPLOYMENT)
-      .inNamespace(deployments.namespace)
-      .flatMap(({ owners }) => owners);
+  #covers(namespace: string | undefined): boolean {
+    return (this.#namespace ?? namespace) === namespace;
   }
 
   /** Good news is withdrawn when a watch is lost. Bad news stays, so that an alert does not end with the watch. */
@@ -185,7 +180,7 @@ export class HealthMetrics {
     this.#current = true;
 
     const due = new Set<Tracked>();
-    for (const scope of everything ? subjectsIn(this.#store, this.#namespace) : this.#changed) this.#add(due, scope);
+    for (const scope of everything ? subjectsIn(this.#store, undefined) : this.#changed) this.#add(due, scope);
     this.#changed.clear();
     const now = Date.now();
     for (const tracked of this.#tracked.values()) if (everything || tracked.dueAt < now) due.add(tracked);
@@ -193,7 +188,8 @@ export class HealthMetrics {
   }
 
   #add(due: Set<Tracked>, { kind = "", namespace = "", name = "" }: Scope): void {
-    if (kind === FLEET_CONFIG.kind || (this.#namespace ?? namespace) !== namespace) return;
+    // A cluster of another workspace has no series, but bears on those of our sources that deploy to it.
+    if (kind === FLEET_CONFIG.kind || (kind !== CLUSTER.kind && !this.#covers(namespace))) return;
     const subject = { kind, namespace, name };
     const tracked = this.#tracked.get(scopeKey(subject)) ?? { subject, dueAt: 0 };
     this.#tracked.set(scopeKey(subject), tracked);
@@ -226,7 +222,7 @@ export class HealthMetrics {
     }
     if (!cluster || !bearing) return false;
     tracked.bearing = bearing;
-    this.#publish(tracked, clusterItem(cluster, clock).health, undefined);
+    if (this.#covers(cluster.namespace)) this.#publish(tracked, clusterItem(cluster, clock).health, undefined);
     return true;
   }
 
