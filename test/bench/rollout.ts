@@ -47,6 +47,11 @@ export async function floorOf(site, byRepo) {
     `${seconds(changes.cpu)} for the changes (${duration(changes.ms)}), ${seconds(repos.cpu)} with a patch for each repo, ` +
       `${seconds(all.cpu)} with one for each Cluster and group too`,
   );
+  const minutes = Math.floor(changes.ms / 60_000);
+  if (minutes > 0) {
+    const least = all.cpu + minutes * (repos.cpu - changes.cpu);
+    reportRatio("  the least that it can cost if each repo also moves once a minute", seconds(least), least, repos.cpu);
+  }
   return floor;
 }
 
