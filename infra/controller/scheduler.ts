@@ -10,8 +10,6 @@ const SMALL = {
 };
 const LARGE: typeof SMALL = { quietMs: 3000, firstGapMs: () => 5000, maxGapMs: 30_000, workers: 4 };
 const MAX_WAIT_MS = 60_000;
-/** How many cores of the API server a lane's backlog is expected to get. */
-const BACKLOG_CORES = 2;
 /** The part of one core of the API server that a lane may spend on keys that are still changing. */
 const BUDGET_SHARE = 0.025;
 /** An idle lane saves up this long's budget. */
@@ -167,13 +165,17 @@ export class Scheduler<K extends Key> {
     await allow(graceMs, Promise.all(this.#jobs));
   }
 
-  /** Keys that begin to wait together cannot all go at the last moment, so each goes ahead of those before it. */
+  /**
+   * Keys that begin to wait together cannot all go at the last moment, so each goes ahead of those before it.
+   * Keys that have run lately are spread out already, and a head start would only make them run more often.
+   */
   #beginWait(key: K): void {
     const [entry, now] = [this.#entry(key), performance.now()];
+    Object.assign(entry, { since: now, deadline: now + MAX_WAIT_MS });
+    if (now < entry.ranAt + MAX_WAIT_MS) return;
     const headStartMs = Math.min(Math.max(entry.lane.backlogUntil - now, 0), MAX_WAIT_MS / 2);
-    entry.lane.backlogUntil = now + headStartMs + key.costMs / BACKLOG_CORES;
-    entry.since = now;
-    entry.deadline = now + MAX_WAIT_MS - headStartMs;
+    entry.lane.backlogUntil = now + headStartMs + key.costMs;
+    entry.deadline -= headStartMs;
   }
 
   #dueAt(key: K): number {

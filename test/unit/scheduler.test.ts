@@ -52,11 +52,23 @@ test("a large key that keeps changing moves a minute after each run, and once mo
 
 test("large keys that keep changing together take turns, so that none stands still for much over a minute", async () => {
   const [{ times, keepChanging }, many] = [scheduled({ jobMs: 2500 }), keys(25, 2000)];
-  await keepChanging(170_000, 1000, ...many);
+  await keepChanging(150_000, 1000, ...many);
   await elapse(60_000);
   const waits = many.flatMap((one) => times(one).map((at, run, all) => at - (all[run - 1] ?? 0)));
   expect(Math.max(...waits)).toBeLessThan(65_000);
   expect(many.filter((one) => times(one).length !== 3)).toEqual([]);
+});
+
+test("however many large keys keep changing, none runs more often than once a minute", async () => {
+  const [{ times, keepChanging }, many] = [scheduled({ jobMs: 100 }), keys(200, 2000)];
+  await keepChanging(200_000, 2000, ...many);
+  const gaps = many.flatMap((one) =>
+    times(one)
+      .slice(1)
+      .map((at, run) => at - times(one)[run]),
+  );
+  expect(gaps.length).toBeGreaterThanOrEqual(400);
+  expect(Math.min(...gaps)).toBeGreaterThanOrEqual(60_000);
 });
 
 test("of the large keys that wait for a worker, the one that has waited longest goes first", async () => {
