@@ -1,8 +1,6 @@
-import { isDeepStrictEqual } from "node:util";
-import type { Change } from "../slice/owned.ts";
 import { requiredInputs } from "./availability.ts";
 import { type Reconcile, reconcile } from "./reconcile.ts";
-import { type Entry, entryKey, type SliceReport } from "./report.ts";
+import { combined, type SliceReport } from "./report.ts";
 
 const MAX_ROUNDS = 3;
 
@@ -25,27 +23,4 @@ export async function backfill(options: Reconcile): Promise<SliceReport[]> {
     );
   }
   return [...reports.values()];
-}
-
-/** What was patched stays on record; of everything else, the later round knows better. */
-function combined(earlier: SliceReport | undefined, later: SliceReport): SliceReport {
-  if (!earlier) return later;
-  const patched = earlier.entries.filter(({ result }) => result.outcome === "patched");
-  const entries = new Map(patched.map((entry) => [entryKey(entry), entry]));
-  for (const entry of later.entries) {
-    const before = entries.get(entryKey(entry));
-    if (!before || entry.result.outcome === "failed") entries.set(entryKey(entry), entry);
-    else if (entry.result.outcome === "patched") entries.set(entryKey(entry), patchedTwice(before, entry));
-  }
-  return { ...later, checked: Math.max(earlier.checked, later.checked), entries: [...entries.values()] };
-}
-
-function patchedTwice(first: Entry, second: Entry): Entry {
-  const changes = new Map<string, Change>();
-  for (const change of [...first.result.changes, ...second.result.changes]) {
-    const key = JSON.stringify(change.path);
-    changes.set(key, { ...(changes.get(key) ?? change), to: change.to });
-  }
-  const net = [...changes.values()].filter(({ from, to }) => !isDeepStrictEqual(from, to));
-  return { ...second, result: { ...second.result, changes: net } };
 }

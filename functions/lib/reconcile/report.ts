@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Scope } from "../../../events/scope.ts";
 import { byBytes } from "../json.ts";
 import { type ObjectRef, refKey } from "../kube/kind.ts";
@@ -80,4 +81,27 @@ export function publicReport(reports: readonly SliceReport[]): Report {
 export function reasonToRetry({ entries }: SliceReport): string | undefined {
   const result = entries.find(({ requeue }) => requeue === "retry")?.result;
   return result && "reason" in result ? result.reason : undefined;
+}
+
+/** What was patched stays on record; of everything else, the later round knows better. */
+export function combined(earlier: SliceReport | undefined, later: SliceReport): SliceReport {
+  if (!earlier) return later;
+  const patched = earlier.entries.filter(({ result }) => result.outcome === "patched");
+  const entries = new Map(patched.map((entry) => [entryKey(entry), entry]));
+  for (const entry of later.entries) {
+    const before = entries.get(entryKey(entry));
+    if (!before || entry.result.outcome === "failed") entries.set(entryKey(entry), entry);
+    else if (entry.result.outcome === "patched") entries.set(entryKey(entry), patchedTwice(before, entry));
+  }
+  return { ...later, checked: Math.max(earlier.checked, later.checked), entries: [...entries.values()] };
+}
+
+function patchedTwice(first: Entry, second: Entry): Entry {
+  const changes = new Map<string, Change>();
+  for (const change of [...first.result.changes, ...second.result.changes]) {
+    const key = JSON.stringify(change.path);
+    changes.set(key, { ...(changes.get(key) ?? change), to: change.to });
+  }
+  const net = [...changes.values()].filter(({ from, to }) => !isDeepStrictEqual(from, to));
+  return { ...second, result: { ...second.result, changes: net } };
 }
