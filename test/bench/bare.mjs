@@ -4,6 +4,7 @@
 //   bare.mjs cached KUBECONFIG WORKSPACE REPO  the same from the API server's cache, which proves nothing
 //   bare.mjs watch KUBECONFIG                  watches Fleet's kinds, and throws the events away
 //   bare.mjs react KUBECONFIG WORKSPACE REPO   on each change to a deployment: GET, LIST, PATCH
+//   bare.mjs patch KUBECONFIG WORKSPACE REPO   the same with the PATCH alone, unlocked: nothing can be quicker
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
 import { Agent, request } from "node:https";
@@ -65,15 +66,20 @@ if (mode === "watch") {
   ])
     await (mode === "read" ? pageThrough(query) : call(`${query}&resourceVersion=0`));
 } else {
-  const events = await open(
-    `${deployments}&watch=true&resourceVersion=${(await call(deployments)).metadata.resourceVersion}`,
-  );
+  let { items, metadata } = await call(deployments);
+  const events = await open(`${deployments}&watch=true&resourceVersion=${metadata.resourceVersion}`);
   console.log("watching");
   for await (const line of createInterface(events)) {
-    const { resourceVersion } = (await call(target)).metadata;
-    const { items } = await call(
-      `${deployments}&resourceVersionMatch=NotOlderThan&resourceVersion=${JSON.parse(line).object.metadata.resourceVersion}`,
-    );
+    const { object } = JSON.parse(line);
+    let resourceVersion;
+    if (mode === "patch") {
+      items = items.map((item) => (item.metadata.uid === object.metadata.uid ? object : item));
+    } else {
+      ({ resourceVersion } = (await call(target)).metadata);
+      ({ items } = await call(
+        `${deployments}&resourceVersionMatch=NotOlderThan&resourceVersion=${object.metadata.resourceVersion}`,
+      ));
+    }
     await call(`${target}/status`, {
       metadata: { resourceVersion },
       status: { readyClusters: items.filter(({ status }) => status.ready).length },

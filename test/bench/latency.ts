@@ -26,13 +26,16 @@ export function latencies(sandbox, { repo, deployment, clusters }, count, apartM
 export async function oneChange({ sandbox, repos: [repo] }) {
   const subject = { repo, deployment: repo.deployments[0], clusters: repo.deployments.length };
   const measure = () => latencies(sandbox, subject, 20, 200);
-  const [ours, bare] = [[], []];
-  for (const _ of range(2)) {
+  const script = (mode) => startBare(sandbox, mode, repo.metadata.namespace, repo.metadata.name);
+  const [ours, bare, least] = [[], [], []];
+  for (const _ of range(6)) {
     ours.push(...(await during(MODES.run(sandbox), measure)));
-    bare.push(...(await during(startBare(sandbox, "react", repo.metadata.namespace, repo.metadata.name), measure)));
+    bare.push(...(await during(script("react"), measure)));
+    least.push(...(await during(script("patch"), measure)));
   }
   const figures = `${spread(ours)}; the bare script ${spread(bare)}`;
   reportRatio("one change in a small repo", figures, median(ours), median(bare), 0.8);
+  reportRatio("  a script that only sends the patch", spread(least), median(least), median(bare));
 }
 
 /** As an agent reports a resource that was edited by hand, and then that it is back. */

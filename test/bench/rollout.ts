@@ -110,6 +110,8 @@ function reportCost(mode, { cpu, ms, requests, events }, floor, product) {
   const { instances, failures } = product.functions;
   const failed = failures.length > 0 ? `; ${failures.length} invocations failed, such as: ${failures[0]}` : "";
   report("  events", `${tally(events.map(({ slice }) => slice))}; ${instances().length} instances${failed}`);
+  const functionsCpu = instances().reduce((sum, { pid }) => sum + cpuSeconds(pid), 0);
+  report("  the functions' own CPU, on the same cores", seconds(functionsCpu));
 }
 
 function reportTimes({ lags, stillMs }, floor) {
