@@ -237,9 +237,10 @@ export class Scheduler<K extends Key> {
       const job = this.#planner.plan(key, now - changedAt);
       if (!job) continue;
 
-      // The gap grows while each run is followed by a change within it. A run that its deadline forced is no such run.
-      const flapping = since < entry.ranAt + entry.gapMs && now < deadline;
-      entry.gapMs = flapping ? Math.min(4 * entry.gapMs, lane.rules.maxGapMs) : lane.rules.firstGapMs(key.size);
+      // The gap grows while each run is followed by a change within it. That is no news after a run that its deadline forced.
+      if (now >= deadline) entry.gapMs = 0;
+      else if (since < entry.ranAt + entry.gapMs) entry.gapMs = Math.min(4 * entry.gapMs, lane.rules.maxGapMs);
+      else entry.gapMs = lane.rules.firstGapMs(key.size);
       lane.paidAt = Math.min(Math.max(lane.paidAt, now), now + BURST_MS) + key.costMs / BUDGET_SHARE;
       if (entry.failures > 0 && lane.failures > 0) lane.retryAt = now + FAILING_LANE_GAP_MS;
       const running = this.#run(lane, this.#claimed, job).finally(() => this.#jobs.delete(running));

@@ -88,6 +88,15 @@ test("a large key that changes again after each write slows down", async () => {
   expect(times(large).filter((at) => at > 120_000).length).toBeLessThanOrEqual(4);
 });
 
+test("one pause in a long run of changes does not delay the last write", async () => {
+  const [{ times, keepChanging }, large] = [scheduled(), key("a", 2000)];
+  await keepChanging(100_000, 1000, large);
+  await elapse(3000);
+  await keepChanging(3000, 1000, large);
+  await elapse(60_000);
+  expect(times(large)).toEqual([60_000, 102_000, 108_000]);
+});
+
 test("a large key is not slowed while its lane has budget", async () => {
   const [{ times, keepChanging }, large] = [scheduled(), key("a", 50)];
   await keepChanging(16_000, 4000, large);
