@@ -237,7 +237,8 @@ export class Scheduler<K extends Key> {
       const job = this.#planner.plan(key, now - changedAt);
       if (!job) continue;
 
-      // The gap grows while each run is followed by a change within it. That is no news after a run that its deadline forced.
+      // The gap grows while each run is followed by a change within it. A run that its deadline forced
+      // was bound to be followed by one, so it starts the count again.
       if (now >= deadline) entry.gapMs = 0;
       else if (since < entry.ranAt + entry.gapMs) entry.gapMs = Math.min(4 * entry.gapMs, lane.rules.maxGapMs);
       else entry.gapMs = lane.rules.firstGapMs(key.size);
