@@ -1,10 +1,10 @@
 import { storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
 import { summaryOf } from "../lib/fleet/summary.ts";
-import type { Context, Verdict } from "../lib/slice/slice.ts";
+import type { Context, Decision } from "../lib/slice/slice.ts";
 import { holdForUnknown } from "../lib/slice/unknown.ts";
 import { type Given, type Target, WAITING_COUNTER } from "./fields.ts";
 
-export function compute(cluster: Target, { deployments }: Given, context: Context): Verdict {
+export function compute(cluster: Target, { deployments }: Given, context: Context): Decision {
   if (cluster.deploymentNamespace === "") {
     return { type: "hold", reason: "Fleet has not yet made a namespace for its deployments" };
   }

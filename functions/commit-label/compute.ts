@@ -1,6 +1,6 @@
 import { COMMIT_LABEL } from "../lib/fleet/labels.ts";
 import type { JsonObject } from "../lib/json.ts";
-import type { Context, Verdict } from "../lib/slice/slice.ts";
+import type { Context, Decision } from "../lib/slice/slice.ts";
 import type { Given, Target } from "./fields.ts";
 import { versionHold } from "./guard.ts";
 
@@ -17,7 +17,7 @@ function holdReason(deployment: Target, bundle: Given["bundles"][number]): strin
   return undefined;
 }
 
-export function compute(deployment: Target, { bundles: [bundle], controllers }: Given, context: Context): Verdict {
+export function compute(deployment: Target, { bundles: [bundle], controllers }: Given, context: Context): Decision {
   if (!bundle) return { type: "not-ours" };
   const right = labelled(bundle);
   if (deployment.commit === bundle.commit) return { type: "write", right };

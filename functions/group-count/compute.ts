@@ -2,7 +2,7 @@ import { storedSummary, sumResourceCounts, sumSummaries } from "../lib/fleet/cou
 import { worstState } from "../lib/fleet/state.ts";
 import { byBytes, type JsonObject } from "../lib/json.ts";
 import { matches, selectorFault } from "../lib/kube/selector.ts";
-import type { Verdict } from "../lib/slice/slice.ts";
+import type { Decision } from "../lib/slice/slice.ts";
 import { holdForUnknown } from "../lib/slice/unknown.ts";
 import type { Given, Group, Member } from "./fields.ts";
 
@@ -27,7 +27,7 @@ function nonReadyResourcesOf(members: readonly Member[]): JsonObject[] {
   return resources;
 }
 
-export function compute(group: Group, given: Given): Verdict {
+export function compute(group: Group, given: Given): Decision {
   const fault = selectorFault(group.selector ?? []);
   if (fault) return { type: "hold", reason: `its selector is invalid: ${fault}` };
 

@@ -2,7 +2,7 @@ import parse from "semver/functions/parse.js";
 import satisfies from "semver/functions/satisfies.js";
 import type { JsonObject } from "../lib/json.ts";
 import { matches } from "../lib/kube/selector.ts";
-import type { Context, Verdict } from "../lib/slice/slice.ts";
+import type { Context, Decision } from "../lib/slice/slice.ts";
 import {
   FLEET_WORKSPACE,
   type Given,
@@ -27,7 +27,7 @@ function hasUse({ name }: Namespace, { workspaces, rancherSettings, rancherDeplo
   return !rancher || satisfies(rancher, RANCHERS_THAT_READ_IT, { includePrerelease: true });
 }
 
-export function compute(namespace: Namespace, given: Given, context: Context): Verdict {
+export function compute(namespace: Namespace, given: Given, context: Context): Decision {
   const { annotation, marker } = namespace;
   const { capiSelector = [] } = context.settings;
   const clusters = given.clusters.filter(

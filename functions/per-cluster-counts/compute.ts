@@ -1,11 +1,11 @@
 import { groupBy } from "../lib/collections.ts";
 import { type ResourceCounts, storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
 import { summaryOf } from "../lib/fleet/summary.ts";
-import type { Context, Verdict } from "../lib/slice/slice.ts";
+import type { Context, Decision } from "../lib/slice/slice.ts";
 import { holdForUnknown } from "../lib/slice/unknown.ts";
 import { type Given, type Repo, WAITING_COUNTER } from "./fields.ts";
 
-export function compute(repo: Repo, { deployments }: Given, context: Context): Verdict {
+export function compute(repo: Repo, { deployments }: Given, context: Context): Decision {
   const byCluster = groupBy(deployments, ({ cluster }) => `${cluster.namespace}/${cluster.name}`);
   // A missing label still gives a key in the map, but no cluster in the two cluster counts.
   const clusters = [...byCluster.values()].filter(([{ cluster }]) => cluster.name !== "" && cluster.namespace !== "");

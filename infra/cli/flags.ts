@@ -5,12 +5,12 @@ import { messageOf } from "../../functions/lib/errors.ts";
 import { BUNDLE, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
 import type { Kind } from "../../functions/lib/kube/kind.ts";
 import { isLabelValue, parseSelector } from "../../functions/lib/kube/selector.ts";
+import type { Wanted } from "../../functions/lib/rollout/find.ts";
+import { DEFAULT_GRACE_MS, type Quorum } from "../../functions/lib/rollout/verdict.ts";
 import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
-import type { Address } from "../controller/server.ts";
-import type { Wanted } from "../health/find.ts";
-import { DEFAULT_GRACE_MS, type Quorum } from "../health/verdict.ts";
+import type { Address } from "../daemon/server.ts";
 
 export interface ClusterFlags {
   readonly kubeconfig?: string;

@@ -12,7 +12,7 @@ import {
   parseKubeconfig,
   unreadableKubeconfig,
   userSchema,
-} from "../../functions/lib/kube/kubeconfig.ts";
+} from "../../functions/lib/kube/auth/kubeconfig.ts";
 import type { ClusterFlags } from "./flags.ts";
 
 /** As often as client-go rereads a rotating token file. */

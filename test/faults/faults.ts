@@ -1,5 +1,5 @@
 import { Unreachable } from "../../functions/lib/kube/transport.ts";
-import { pause } from "../../infra/timing.ts";
+import { pause } from "../../functions/lib/timing.ts";
 import { trespasses } from "../support/ownership.ts";
 import { delay } from "../support/paused-clock.ts";
 

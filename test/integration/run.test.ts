@@ -5,7 +5,7 @@ import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { SLICES } from "../../functions/slices.ts";
-import { repairing } from "../../infra/controller/run.ts";
+import { repairing } from "../../infra/daemon/run.ts";
 import { installCrds } from "../../infra/sandbox/crds.ts";
 import { namespaceStory } from "../../infra/sandbox/stories.ts";
 import { until } from "../../infra/sandbox/until.ts";

@@ -1,4 +1,4 @@
-import { Telemetry } from "../../infra/controller/telemetry.ts";
+import { Telemetry } from "../../infra/daemon/telemetry.ts";
 
 /** Telemetry whose log lines are kept in `lines`. */
 export function recordingTelemetry() {

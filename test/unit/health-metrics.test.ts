@@ -1,10 +1,10 @@
 import { Registry } from "prom-client";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { JOB } from "../../functions/lib/fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { JOB } from "../../infra/health/job.ts";
-import { HealthMetrics } from "../../infra/health/metrics.ts";
-import { HEALTH_MODELS } from "../../infra/health/reads.ts";
+import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
+import { HealthMetrics } from "../../infra/daemon/health-metrics.ts";
 import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { changed } from "../support/objects.ts";
 import { storeOf } from "../support/recordings.ts";

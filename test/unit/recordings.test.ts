@@ -1,9 +1,9 @@
 import ms from "ms";
 import { describe, expect, test } from "vitest";
-import { Clock } from "../../infra/health/clock.ts";
-import { Gate } from "../../infra/health/gate.ts";
-import { itemsIn } from "../../infra/health/items.ts";
-import { rolloutOf } from "../../infra/health/rollout.ts";
+import { Clock } from "../../functions/lib/rollout/clock.ts";
+import { Gate } from "../../functions/lib/rollout/gate.ts";
+import { itemsIn } from "../../functions/lib/rollout/items.ts";
+import { rolloutOf } from "../../functions/lib/rollout/rules/rollout.ts";
 import { RECORDINGS, replay, storeOf, subjectOf } from "../support/recordings.ts";
 
 const graceMs = 60_000;

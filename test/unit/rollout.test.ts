@@ -1,10 +1,10 @@
 import { describe, expect, test } from "vitest";
 import { safeMessage } from "../../functions/lib/fleet/message.ts";
-import { Clock } from "../../infra/health/clock.ts";
-import { clusterRows } from "../../infra/health/detail.ts";
-import { Gate } from "../../infra/health/gate.ts";
-import { rolloutItem } from "../../infra/health/items.ts";
-import { rolloutOf } from "../../infra/health/rollout.ts";
+import { Clock } from "../../functions/lib/rollout/clock.ts";
+import { clusterRows } from "../../functions/lib/rollout/detail.ts";
+import { Gate } from "../../functions/lib/rollout/gate.ts";
+import { rolloutItem } from "../../functions/lib/rollout/items.ts";
+import { rolloutOf } from "../../functions/lib/rollout/rules/rollout.ts";
 import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { changed } from "../support/objects.ts";
 import { storeOf } from "../support/recordings.ts";

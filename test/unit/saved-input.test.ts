@@ -3,7 +3,7 @@ import { gzipSync } from "node:zlib";
 import { dump } from "js-yaml";
 import { beforeAll, describe, expect, test } from "vitest";
 import { groupBy } from "../../functions/lib/collections.ts";
-import { readSavedObjects } from "../../infra/saved/read.ts";
+import { readSavedObjects } from "../../infra/cli/saved/read.ts";
 import { CASES } from "../support/cases.ts";
 import { cli, cliJson } from "../support/cli.ts";
 import { scratch, scratchFile } from "../support/loopback.ts";

@@ -1,5 +1,5 @@
 import { expect, test, vi } from "vitest";
-import { Scheduler } from "../../infra/controller/scheduler.ts";
+import { Scheduler } from "../../infra/daemon/scheduler.ts";
 import { delay, elapse, simulate, usePausedClock } from "../support/paused-clock.ts";
 
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));

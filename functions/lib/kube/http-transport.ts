@@ -4,8 +4,8 @@ import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf, messageOf } from "../errors.ts";
-import { type Credential, Credentials } from "./credentials.ts";
-import type { KubeconfigSource } from "./kubeconfig.ts";
+import { type Credential, Credentials } from "./auth/credentials.ts";
+import type { KubeconfigSource } from "./auth/kubeconfig.ts";
 import { type ApiRequest, type ApiResponse, type Transport, Unreachable } from "./transport.ts";
 
 export const USER_AGENT = "fleet-status";

@@ -3,7 +3,7 @@ import { Hash } from "@smithy/hash-node";
 import { SignatureV4 } from "@smithy/signature-v4";
 import * as z from "zod";
 import { parseOrRefuse } from "../errors.ts";
-import { clusterSchema, type KubeconfigSource, userSchema } from "../kube/kubeconfig.ts";
+import { clusterSchema, type KubeconfigSource, userSchema } from "../kube/auth/kubeconfig.ts";
 import type { EksCluster } from "./environment.ts";
 
 const KEEP_TOKEN_MS = 10 * 60_000;

@@ -6,7 +6,7 @@ import {
   type Kubeconfig,
   type KubeconfigSource,
   parseKubeconfig,
-} from "../kube/kubeconfig.ts";
+} from "../kube/auth/kubeconfig.ts";
 import { throughProxy } from "../proxy/aws.ts";
 
 const REQUEST_DEADLINE_MS = 10_000;

@@ -21,7 +21,7 @@ export interface Repair extends Subject {
   readonly changes: readonly Change[];
 }
 
-export interface Findings {
+export interface Comparison {
   checked: number;
   /** How many targets and inputs there were. */
   size: number;
@@ -58,8 +58,8 @@ export function selected(input: Input, store: Store, first: Subject | undefined)
 }
 
 /** Compares the targets of these scopes with their right values. Pure. */
-export function evaluate(slice: Slice, store: Store, scopes: readonly Scope[], settings: Settings): Findings {
-  const findings: Findings = { checked: 0, size: 0, repairs: [], entries: [] };
+export function evaluate(slice: Slice, store: Store, scopes: readonly Scope[], settings: Settings): Comparison {
+  const findings: Comparison = { checked: 0, size: 0, repairs: [], entries: [] };
   const context: Context = {
     settings,
     has: (field) => store.has(field),
@@ -92,23 +92,23 @@ export function evaluate(slice: Slice, store: Store, scopes: readonly Scope[], s
         continue;
       }
 
-      const verdict = slice.compute(target, inputs, context);
-      if (verdict.type === "not-ours") continue;
+      const decision = slice.compute(target, inputs, context);
+      if (decision.type === "not-ours") continue;
       findings.checked++;
       const { owned, stored } = slice.targets;
-      const changes = verdict.right ? changesBetween(owned, stored(target), verdict.right) : [];
-      if (verdict.right && changes.length === 0) continue;
-      if (verdict.type === "write") findings.repairs.push({ ...subject, right: verdict.right, changes });
+      const changes = decision.right ? changesBetween(owned, stored(target), decision.right) : [];
+      if (decision.right && changes.length === 0) continue;
+      if (decision.type === "write") findings.repairs.push({ ...subject, right: decision.right, changes });
       else {
-        const entry = entryFor(slice, subject, { outcome: "held", reason: verdict.reason, changes });
-        findings.entries.push({ ...entry, overridable: verdict.overridable });
+        const entry = entryFor(slice, subject, { outcome: "held", reason: decision.reason, changes });
+        findings.entries.push({ ...entry, overridable: decision.overridable });
       }
     }
   }
   return findings;
 }
 
-/** A digest of all that the verdicts of one scope rest on, but for its guards. */
+/** A digest of all that the decisions of one scope rest on, but for its guards. */
 export function fingerprint(slice: Slice, store: Store, scope: Scope): string {
   const { targets } = slice;
   const subjects = targetsOf(slice, store, scope);

@@ -6,7 +6,7 @@ import type { Settings } from "../slice/settings.ts";
 import type { Slice } from "../slice/slice.ts";
 import { Store } from "../store/store.ts";
 import { probe, skipReason } from "./availability.ts";
-import { entryFor, evaluate, type Findings, fingerprint, scopesIn } from "./evaluate.ts";
+import { type Comparison, entryFor, evaluate, fingerprint, scopesIn } from "./evaluate.ts";
 import { type ReadOptions, readGuards, readSlices } from "./read.ts";
 import { type SliceReport, skipped, WHOLE_SCOPE } from "./report.ts";
 import { type WriteOptions, writeAll } from "./write.ts";
@@ -60,7 +60,7 @@ export function lookAt(slice: Slice, store: Store, scopes: readonly Scope[]): Lo
   return new Map(scopes.map((scope) => [scopeKey(scope), slice.secondLookMs ? fingerprint(slice, store, scope) : ""]));
 }
 
-async function examine(slice: Slice, firstStore: Store, options: Reconcile): Promise<Findings> {
+async function examine(slice: Slice, firstStore: Store, options: Reconcile): Promise<Comparison> {
   const { scope, settings, signal } = options;
   let [store, firstLook] = [firstStore, options.firstLook];
   const scopes = (): Scope[] =>
@@ -83,7 +83,7 @@ async function examine(slice: Slice, firstStore: Store, options: Reconcile): Pro
   return firstLook ? holdMoved(slice, findings, firstLook, store) : findings;
 }
 
-function holdMoved(slice: Slice, findings: Findings, firstLook: Look, store: Store): Findings {
+function holdMoved(slice: Slice, findings: Comparison, firstLook: Look, store: Store): Comparison {
   const { repairs, entries } = findings;
   const secondLook = lookAt(slice, store, [...new Set(repairs.map(({ scope }) => scope))]);
   const moved = ({ scope }: { scope: Scope }): boolean =>

@@ -7,7 +7,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { type KubeObject, type Model, parseObject } from "../kube/model.ts";
 import { changesBetween, lockedPatch } from "../slice/owned.ts";
 import { type Slice, seenOf, subresourceOf } from "../slice/slice.ts";
-import { entryFor, type Findings, type Repair } from "./evaluate.ts";
+import { type Comparison, entryFor, type Repair } from "./evaluate.ts";
 import type { Entry, SliceReport } from "./report.ts";
 
 /** More at a time does not raise the rate that an API server takes. */
@@ -28,7 +28,7 @@ export interface WriteOptions {
 }
 
 /** Never rejects: what goes wrong is in the report. */
-export async function writeAll(slice: Slice, findings: Findings, options: WriteOptions): Promise<SliceReport> {
+export async function writeAll(slice: Slice, findings: Comparison, options: WriteOptions): Promise<SliceReport> {
   // Where we lack the right to patch one of a scope's targets, we do not try the others.
   const denials = new Map<Scope, unknown>();
   const repair = async (one: Repair): Promise<Entry | undefined> => {

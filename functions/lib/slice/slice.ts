@@ -8,7 +8,7 @@ import type { OwnedField } from "./owned.ts";
 import type { Settings } from "./settings.ts";
 
 /** `right` has the shape of the target and holds its owned fields. */
-export type Verdict =
+export type Decision =
   | { readonly type: "write"; readonly right: JsonObject }
   /** With `right`, it is reported only when it keeps back a change. A setting can lift one that is `overridable`. */
   | { readonly type: "hold"; readonly reason: string; readonly right?: JsonObject; readonly overridable?: boolean }
@@ -77,7 +77,7 @@ export interface Slice<Target extends KubeObject = KubeObject, Given extends Inp
   /** Its result turns on settings that the forwarder lacks, so the forwarder announces every change. */
   readonly needsSettings?: boolean;
   /** Pure. The inputs come in any order. */
-  compute(target: Target, inputs: Given, context: Context): Verdict;
+  compute(target: Target, inputs: Given, context: Context): Decision;
 }
 
 export function inputsOf(slice: Slice): Input[] {

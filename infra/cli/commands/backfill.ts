@@ -1,6 +1,6 @@
 import { Problem } from "../../../functions/lib/errors.ts";
 import { totalsOf } from "../../../functions/lib/reconcile/report.ts";
-import { sharedAbortController } from "../../timing.ts";
+import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import type { OutputFlags, SliceFlags } from "../flags.ts";
 import { counted } from "../output/terminal.ts";
 import { present, reconcileCluster } from "./once.ts";

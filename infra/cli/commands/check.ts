@@ -3,7 +3,7 @@ import { formatSelector } from "../../../functions/lib/kube/selector.ts";
 import { checkStore } from "../../../functions/lib/reconcile/reconcile.ts";
 import { foundNothing, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
 import { modelsOf, schemaFieldsOf } from "../../../functions/lib/slice/slice.ts";
-import { sharedAbortController } from "../../timing.ts";
+import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type FileFlags, type OutputFlags, type SliceFlags } from "../flags.ts";
 import { printable } from "../output/terminal.ts";

@@ -1,5 +1,5 @@
-import { EventBridgePublisher } from "../../forwarder/eventbridge.ts";
-import { forwarding } from "../../forwarder/forward.ts";
+import { EventBridgePublisher } from "../../daemon/forwarder/eventbridge.ts";
+import { forwarding } from "../../daemon/forwarder/forward.ts";
 import { type DaemonFlags, runUntilStopped } from "./daemon.ts";
 
 /** Inside a pod's default grace period of 30 s. */

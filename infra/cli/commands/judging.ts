@@ -1,12 +1,12 @@
 import { Problem } from "../../../functions/lib/errors.ts";
+import { configuredCheckIn, DEFAULT_CHECK_IN_MS } from "../../../functions/lib/fleet/fleet-config.ts";
+import { Clock } from "../../../functions/lib/rollout/clock.ts";
+import { theOnly, type Wanted } from "../../../functions/lib/rollout/find.ts";
+import { latestTimeIn } from "../../../functions/lib/rollout/items.ts";
+import type { HealthReader } from "../../../functions/lib/rollout/reader.ts";
+import { HEALTH_MODELS } from "../../../functions/lib/rollout/reads.ts";
+import type { Subject } from "../../../functions/lib/rollout/rules/rollout.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
-import { Clock } from "../../health/clock.ts";
-import { theOnly, type Wanted } from "../../health/find.ts";
-import { configuredCheckIn, DEFAULT_CHECK_IN_MS } from "../../health/fleet-config.ts";
-import { latestTimeIn } from "../../health/items.ts";
-import type { HealthReader } from "../../health/reader.ts";
-import { HEALTH_MODELS } from "../../health/reads.ts";
-import type { Subject } from "../../health/rollout.ts";
 import type { ClusterFlags, FileFlags, OutputFlags } from "../flags.ts";
 
 /** The flags that `show` and `wait` share. */

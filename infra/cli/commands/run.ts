@@ -1,4 +1,4 @@
-import { repairing } from "../../controller/run.ts";
+import { repairing } from "../../daemon/run.ts";
 import { type DaemonFlags, runUntilStopped } from "./daemon.ts";
 
 export function run(

@@ -1,10 +1,10 @@
 import { groupBy, type NonEmpty } from "../../../functions/lib/collections.ts";
 import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
-import { causeKey, causesOf } from "../../health/causes.ts";
-import type { ClusterRow, DeploymentRow, Row } from "../../health/detail.ts";
-import { type Finding, shortCommit } from "../../health/finding.ts";
-import type { Item } from "../../health/items.ts";
-import type { Rollout } from "../../health/rollout.ts";
+import { causeKey, causesOf } from "../../../functions/lib/rollout/causes.ts";
+import type { ClusterRow, DeploymentRow, Row } from "../../../functions/lib/rollout/detail.ts";
+import { type Finding, shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import type { Item } from "../../../functions/lib/rollout/items.ts";
+import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
 import { ageText, type Basis, basisLines, bulletLines, moreLine, paintOf, reachText, textOf } from "./health-text.ts";
 import { numberText, printable, type Style, wrapped } from "./terminal.ts";
 

@@ -1,8 +1,8 @@
 import { groupBy, type NonEmpty } from "../../../functions/lib/collections.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
-import { type Cause, causeKey, causesOf, someOf } from "../../health/causes.ts";
-import { shortCommit } from "../../health/finding.ts";
-import type { Health, Item } from "../../health/items.ts";
+import { type Cause, causeKey, causesOf, someOf } from "../../../functions/lib/rollout/causes.ts";
+import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import type { Health, Item } from "../../../functions/lib/rollout/items.ts";
 import { type Basis, basisLines, bulletLines, paintOf, reachText, SEE_JSON, textOf } from "./health-text.ts";
 import { counted, numberText, type Style, wrapped } from "./terminal.ts";
 

@@ -1,11 +1,11 @@
 import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
 import type { Json, JsonObject } from "../../../functions/lib/json.ts";
-import { type Cause, causesOf, causeText, earliest } from "../../health/causes.ts";
-import type { ClusterRow, DeploymentRow, Row } from "../../health/detail.ts";
-import type { Finding } from "../../health/finding.ts";
-import type { Outcome } from "../../health/gate.ts";
-import { type Item, isWarning } from "../../health/items.ts";
-import { liveClusters, type Rollout } from "../../health/rollout.ts";
+import { type Cause, causesOf, causeText, earliest } from "../../../functions/lib/rollout/causes.ts";
+import type { ClusterRow, DeploymentRow, Row } from "../../../functions/lib/rollout/detail.ts";
+import type { Finding } from "../../../functions/lib/rollout/finding.ts";
+import type { Outcome } from "../../../functions/lib/rollout/gate.ts";
+import { type Item, isWarning } from "../../../functions/lib/rollout/items.ts";
+import { liveClusters, type Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
 import type { Basis } from "./health-text.ts";
 
 function timeJson(time: number | undefined): string | null {

@@ -1,8 +1,8 @@
 import ms from "ms";
-import { type Cause, someOf } from "../../health/causes.ts";
-import type { Clock } from "../../health/clock.ts";
-import type { Finding } from "../../health/finding.ts";
-import type { Health, Progress } from "../../health/items.ts";
+import { type Cause, someOf } from "../../../functions/lib/rollout/causes.ts";
+import type { Clock } from "../../../functions/lib/rollout/clock.ts";
+import type { Finding } from "../../../functions/lib/rollout/finding.ts";
+import type { Health, Progress } from "../../../functions/lib/rollout/items.ts";
 import { clipped, counted, numberText, type Style, wrapped } from "./terminal.ts";
 
 export const SEE_JSON = "-o json has them all";

@@ -1,8 +1,8 @@
-import { causesOf, someOf } from "../../health/causes.ts";
-import { shortCommit } from "../../health/finding.ts";
-import type { Outcome } from "../../health/gate.ts";
-import { liveClusters } from "../../health/rollout.ts";
-import { obstaclesOf } from "../../health/verdict.ts";
+import { causesOf, someOf } from "../../../functions/lib/rollout/causes.ts";
+import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import type { Outcome } from "../../../functions/lib/rollout/gate.ts";
+import { liveClusters } from "../../../functions/lib/rollout/rules/rollout.ts";
+import { obstaclesOf } from "../../../functions/lib/rollout/verdict.ts";
 import { bulletLines, moreLine, reachText, textOf } from "./health-text.ts";
 import { clipped, printable, type Style, wrapped } from "./terminal.ts";
 

@@ -1,0 +1,131 @@
+import type { Bundle } from "../../fleet/bundle.ts";
+import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
+import type { Clock } from "../clock.ts";
+import { type Finding, generalised, type Obstacle, progressing, trouble } from "../finding.ts";
+
+export function bareVersion(version: string): string {
+  return version.replace(/^v/, "");
+}
+
+function isChart({ owners }: Bundle): boolean {
+  return owners.some(({ kind }) => kind === "HelmOp");
+}
+
+/** The commit, or for a HelmOp the chart version, that a Bundle carries. */
+export function revisionOf(bundle: Bundle): string {
+  return isChart(bundle) ? bareVersion(bundle.chartVersion) : (bundle.commit ?? "");
+}
+
+/** While there is one, the Bundle's counts describe earlier content. */
+export function unprocessed(bundle: Bundle, clock: Clock): Obstacle | undefined {
+  const { name, error, since, problem } = bundle;
+  if (problem)
+    return { verdict: "progressing", finding: trouble("incomplete", `Bundle ${name} is malformed: ${problem}`) };
+  if (bundle.deleting) return progressing(`Bundle ${name} is being deleted`);
+  if (error !== undefined) {
+    const finding = trouble("bundle-error", `Fleet cannot process Bundle ${name}: ${error}`, since);
+    return { verdict: "failing", finding: { ...finding, cause: generalised(finding.message, name) } };
+  }
+  if (!bundle.unprocessed && bundle.observed) return undefined;
+  // On Fleet 0.10 to 0.12 some errors leave no other trace.
+  if (!clock.hasStalled(bundle.editedAt)) return progressing(`Fleet has yet to process Bundle ${name}`);
+  const finding = trouble("stalled", `Fleet does not process Bundle ${name}, and no error says why`, bundle.editedAt);
+  return { verdict: "progressing", finding };
+}
+
+/** Fleet never updates a target that is in no partition. */
+export function targetsOutsidePartitions({ partitions, desiredReady }: Bundle): number {
+  const inside = partitions.reduce((total, { count }) => total + count, 0);
+  return partitions.length === 0 ? 0 : Math.max(desiredReady - inside, 0);
+}
+
+/** Before Fleet 0.16 the summary alone calls a target Ready that a held rollout has not reached. */
+export function isClean(bundle: Bundle): boolean {
+  return (
+    bundle.ready === bundle.desiredReady &&
+    bundle.unavailablePartitions === 0 &&
+    bundle.partitions.every(({ unavailable }) => unavailable === 0) &&
+    targetsOutsidePartitions(bundle) === 0
+  );
+}
+
+/** What a deployment shows by itself. A change of options alone does not show here. */
+export function carriesContent(deployment: BundleDeployment, bundle: Bundle): boolean {
+  if (isChart(bundle)) return bareVersion(deployment.stagedChartVersion) === bareVersion(bundle.chartVersion);
+  return deployment.commit === bundle.commit && deployment.stagedContent.startsWith(bundle.content);
+}
+
+/** A deployment can outlive its targeting. Under a clean Bundle, those that Fleet has stopped updating are such. */
+export function withoutLeftovers(bundle: Bundle, deployments: BundleDeployment[]): BundleDeployment[] {
+  if (deployments.length <= bundle.desiredReady || !isClean(bundle)) return deployments;
+  const updated = deployments.filter((deployment) => carriesContent(deployment, bundle));
+  return updated.length >= bundle.desiredReady ? updated : deployments;
+}
+
+function hasStopped(bundle: Bundle): boolean {
+  return bundle.unavailablePartitions > bundle.maxUnavailablePartitions;
+}
+
+/** Fleet walks the partitions in order, and stops after the one that makes too many of them unavailable. */
+function targetsWalked({ partitions, maxUnavailablePartitions }: Bundle): number {
+  let [walked, unavailable] = [0, 0];
+  for (const { count, behind, maxUnavailable } of partitions) {
+    walked += count;
+    if (behind > maxUnavailable && ++unavailable > maxUnavailablePartitions) return walked;
+  }
+  // The partitions were counted before the walk, and do not show where it stopped.
+  return partitions[0]?.count ?? 0;
+}
+
+/** Tells which of a processed Bundle's deployments have provably been given its present content. */
+export function stagedTest(
+  bundle: Bundle,
+  deployments: readonly BundleDeployment[],
+): (deployment: BundleDeployment) => boolean {
+  // A Bundle is counted before its deployments are written. Their labels can lag for good, but their content cannot.
+  if (isClean(bundle))
+    return ({ stagedContent }) => stagedContent.length !== bundle.content.length || stagedContent === bundle.content;
+  const carries = (deployment: BundleDeployment): boolean => carriesContent(deployment, bundle);
+  // A deployment that the walk did not reach gets the new label all the same.
+  const someUnreached = hasStopped(bundle) && deployments.filter(carries).length > targetsWalked(bundle);
+  return someUnreached || targetsOutsidePartitions(bundle) > 0 ? () => false : carries;
+}
+
+export interface Holds {
+  /** Holds the targets that Fleet has not staged. */
+  readonly unstaged: Finding | undefined;
+  /** Holds those that it has staged and not released. */
+  readonly unreleased: Finding | undefined;
+}
+
+export function holdsOf(bundle: Bundle, clock: Clock): Holds {
+  const { name, since, partitions } = bundle;
+  const held = (why: string): Finding => ({
+    type: "rollout-held",
+    message: `${name} is held: ${why}`,
+    cause: `${name} is held: ${why.replace(/has [\d,]+ unavailable/, "has too many unavailable")}`,
+    since,
+    troubled: clock.hasLasted(since),
+  });
+  const over = ({ unavailable, maxUnavailable }: Bundle | Bundle["partitions"][number], what: string): Finding =>
+    held(
+      unavailable > 0
+        ? `${what} has ${unavailable} unavailable, and maxUnavailable is ${maxUnavailable}`
+        : `${what} lets no more clusters be unavailable`,
+    );
+
+  if (hasStopped(bundle)) {
+    const first = partitions.find(({ behind, maxUnavailable }) => behind > maxUnavailable);
+    const hold = first
+      ? over({ ...first, unavailable: first.behind }, `partition ${first.name}`)
+      : held("too many partitions are unavailable");
+    return { unstaged: hold, unreleased: hold };
+  }
+  const full = partitions.find(({ count, unavailable, maxUnavailable }) => count > 0 && unavailable >= maxUnavailable);
+  const limit = bundle.unavailable >= bundle.maxUnavailable ? over(bundle, "the Bundle") : undefined;
+  const outside = targetsOutsidePartitions(bundle);
+  return {
+    unstaged: outside > 0 ? held(`its partitions leave out ${outside} of its targets`) : undefined,
+    unreleased: limit ?? (full && over(full, `partition ${full.name}`)),
+  };
+}

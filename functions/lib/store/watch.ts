@@ -1,0 +1,171 @@
+import { messageOf } from "../errors.ts";
+import { isFailure } from "../kube/api-error.ts";
+import type { KubeClient } from "../kube/client.ts";
+import type { Query } from "../kube/kind.ts";
+import { isOlder, parseObject } from "../kube/model.ts";
+import { Unreachable } from "../kube/transport.ts";
+import { backoffMs, pause } from "../timing.ts";
+import { list } from "./listing.ts";
+import type { Table } from "./table.ts";
+
+const MIN_WATCH_SECONDS = 180;
+const MAX_BACKOFF_MS = 10_000;
+/** A watch that ends sooner counts as a failure, so that a broken proxy cannot make us spin. */
+const HEALTHY_WATCH_MS = 1000;
+const VERSION_CHECK_GAP_MS = 60_000;
+export const POLL_MS = 20_000;
+
+type State = "list" | "watch" | "resume" | "unavailable";
+
+export interface WatchOptions {
+  readonly client: KubeClient;
+  readonly table: Table;
+  readonly query: Query;
+  /** Not being allowed to read it makes the table unavailable, and is no failure. */
+  readonly optional?: boolean | undefined;
+  readonly signal: AbortSignal;
+  /** Lists from the server's cache, for a reader that confirms by other means whatever it acts on. */
+  readonly notOlderThan?: string | undefined;
+  /** How often to look for a kind that is unavailable. */
+  readonly pollMs?: number | undefined;
+  /** The table is syncing, and the watch will try again. */
+  onFailure?(error: unknown): void;
+  onRestart?(how: "resume" | "relist"): void;
+}
+
+/** Keeps a table filled. It lists only when it must: a lost connection or a proxy's error resumes the watch. */
+export class Watch {
+  /** Of the last event since the last list. The server's cache has reached it, but may never reach a list's version. */
+  eventVersion: string | undefined;
+  readonly #options: WatchOptions;
+  #failures = 0;
+  #versionCheckedAt = Number.NEGATIVE_INFINITY;
+  #stream: AbortController | undefined;
+  #mustList = false;
+  #doubtsVersion = false;
+
+  constructor(options: WatchOptions) {
+    this.#options = options;
+    options.signal.addEventListener("abort", () => this.#stream?.abort());
+  }
+
+  /** Resolves when the signal aborts, and never rejects. */
+  async run(): Promise<void> {
+    let state: State = "list";
+    while (!this.#options.signal.aborted) {
+      if (this.#mustList && state !== "unavailable") state = "list";
+      const from: State = state;
+      state = await this.#step(from).catch((error: unknown) => this.#recover(from, error));
+    }
+  }
+
+  /** Reads everything again, in case the watch has missed something. The table stays ready meanwhile. */
+  relist(): void {
+    this.#mustList = true;
+    this.#stream?.abort();
+  }
+
+  async #step(state: State): Promise<State> {
+    const { client, table, query, signal, pollMs = POLL_MS, onRestart } = this.#options;
+    switch (state) {
+      case "list": {
+        if (!(await client.serves(table.model, signal))) {
+          table.markUnavailable(table.model.whenAbsent);
+          return "unavailable";
+        }
+        if (table.state.name === "syncing" && table.listed) onRestart?.("relist");
+        this.eventVersion = undefined;
+        await list(client, table, query, { signal, notOlderThan: this.#options.notOlderThan });
+        this.#mustList = false;
+        return "watch";
+      }
+      case "watch":
+        await this.#follow();
+        return "resume";
+      case "resume":
+        await this.#checkVersion();
+        onRestart?.("resume");
+        return "watch";
+      case "unavailable":
+        await pause(pollMs, signal);
+        if (!(await client.serves(table.model, signal))) return state;
+        // Cheap, and fails before a whole list is read if we may still not watch.
+        await this.#open(await client.currentVersion(table.model, query, signal), 1).finally(() => this.#close());
+        return "list";
+    }
+  }
+
+  async #follow(): Promise<void> {
+    const { table } = this.#options;
+    const [startedAt, seconds] = [performance.now(), Math.round(MIN_WATCH_SECONDS * (1 + Math.random()))];
+    const doubted = this.#doubtsVersion;
+    this.#doubtsVersion = true;
+    try {
+      const events = await this.#open(table.version, seconds);
+      table.markSynced(true);
+      try {
+        for await (const { type, object, resourceVersion } of events) {
+          const parsed = type === "BOOKMARK" ? undefined : parseObject(table.model, object);
+          table.version = resourceVersion;
+          this.eventVersion = resourceVersion;
+          if (parsed && type === "DELETED") table.delete(parsed);
+          else if (parsed) table.put(parsed);
+        }
+        // Only a watch that the server ends on time shows that the same server has been there throughout.
+        if (performance.now() - startedAt >= seconds * 1000) this.#doubtsVersion = doubted;
+      } catch (error) {
+        // A connection that was cut or went silent loses nothing.
+        if (!(error instanceof Unreachable)) throw error;
+      }
+    } finally {
+      this.#close();
+    }
+    if (performance.now() - startedAt >= HEALTHY_WATCH_MS) this.#failures = 0;
+    else await this.#backOff();
+  }
+
+  #open(version: string, seconds: number): ReturnType<KubeClient["watch"]> {
+    const { client, table, query, signal } = this.#options;
+    signal.throwIfAborted();
+    this.#stream = new AbortController();
+    return client.watch(table.model, query, { version, seconds }, this.#stream.signal);
+  }
+
+  #close(): void {
+    this.#stream?.abort();
+    this.#stream = undefined;
+  }
+
+  /** After a restore of etcd, a watch from our version is accepted and then stays silent. */
+  async #checkVersion(): Promise<void> {
+    const { client, table, query, signal } = this.#options;
+    if (!this.#doubtsVersion || performance.now() - this.#versionCheckedAt < VERSION_CHECK_GAP_MS) return;
+    const current = await client.currentVersion(table.model, query, signal);
+    this.#versionCheckedAt = performance.now();
+    this.#doubtsVersion = false;
+    if (!isOlder(current, table.version)) return;
+    this.#mustList = true;
+    throw new Error("the server's versions went back");
+  }
+
+  async #recover(state: State, error: unknown): Promise<State> {
+    const { table, optional, signal, onFailure } = this.#options;
+    if (signal.aborted || (this.#mustList && state === "watch")) return "list";
+    if (optional && isFailure(error, "denied")) {
+      table.markUnavailable(messageOf(error), true);
+      return "unavailable";
+    }
+    // A kind that has appeared and is denied to us is no longer merely absent.
+    if (state === "unavailable" && !isFailure(error, "denied")) return state;
+    table.markSynced(false);
+    onFailure?.(error);
+    // A server that was away may have come back from a backup.
+    if (error instanceof Unreachable) this.#versionCheckedAt = Number.NEGATIVE_INFINITY;
+    await this.#backOff();
+    return state === "list" || state === "unavailable" || isFailure(error, "expired", "gone") ? "list" : "resume";
+  }
+
+  #backOff(): Promise<void> {
+    return pause(backoffMs(++this.#failures, MAX_BACKOFF_MS), this.#options.signal);
+  }
+}

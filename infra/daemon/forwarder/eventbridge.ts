@@ -1,0 +1,103 @@
+import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from "@aws-sdk/client-eventbridge";
+import type { ChangeEvent } from "../../../events/change-event.ts";
+import { codeOf, messageOf, Problem } from "../../../functions/lib/errors.ts";
+import { throughProxy } from "../../../functions/lib/proxy/aws.ts";
+import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
+import { pause } from "../../../functions/lib/timing.ts";
+import type { Publisher } from "./publisher.ts";
+
+const REQUEST_DEADLINE_MS = 5000;
+const CHECK_EVERY_MS = 60_000;
+
+class MissingBus extends Problem {}
+
+/** A service's message can quote the signed request, session token included, so only its error's name is kept. */
+function awsCause(error: unknown): string {
+  const { name, $fault } = error as { name?: string; $fault?: string };
+  if (name === "AbortError") return `no answer in ${REQUEST_DEADLINE_MS / 1000} s`;
+  return $fault && name ? name : (codeOf(error) ?? messageOf(error).split("\n")[0] ?? "");
+}
+
+/** Runs one request under our deadline, which unlike the SDK's also covers finding credentials and reading the body. */
+async function withDeadline<T>(signal: AbortSignal, request: (abortSignal: AbortSignal) => Promise<T>): Promise<T> {
+  const attempt = new AbortController();
+  const cutOff = pause(REQUEST_DEADLINE_MS, attempt.signal).then(() => {
+    throw new DOMException("deadline", "AbortError");
+  });
+  const abort = (): void => attempt.abort();
+  signal.addEventListener("abort", abort);
+  try {
+    return await Promise.race([request(attempt.signal), cutOff]);
+  } finally {
+    signal.removeEventListener("abort", abort);
+    abort();
+  }
+}
+
+export class EventBridgePublisher implements Publisher {
+  readonly batchSize = 10;
+  readonly #bus: string;
+  readonly #client: EventBridgeClient;
+  #missing: MissingBus | undefined;
+  #createdAt: number | undefined;
+
+  // One attempt: the outbox retries, and unlike the SDK it can merge and reorder while it waits.
+  constructor(bus: string, client = new EventBridgeClient({ ...throughProxy(), maxAttempts: 1 })) {
+    this.#bus = bus;
+    this.#client = client;
+  }
+
+  async publish(events: readonly ChangeEvent[], signal: AbortSignal): Promise<(string | undefined)[]> {
+    if (this.#missing) throw this.#missing;
+    const command = new PutEventsCommand({
+      Entries: events.map((event) => ({
+        EventBusName: this.#bus,
+        Source: event.source,
+        DetailType: event["detail-type"],
+        Detail: JSON.stringify(event.detail),
+      })),
+    });
+    const { Entries = [] } = await withDeadline(signal, (abortSignal) =>
+      this.#client.send(command, { abortSignal }),
+    ).catch((error: unknown) => {
+      throw new Problem(`cannot publish to the bus "${this.#bus}" (${awsCause(error)})`);
+    });
+    return events.map(
+      (_, index) => Entries[index]?.ErrorCode ?? (Entries[index]?.EventId ? undefined : "no result for the entry"),
+    );
+  }
+
+  /** Throws unless the bus exists. Returns whether it was away, or made anew, since the last check. */
+  async checkBus(signal: AbortSignal): Promise<boolean> {
+    try {
+      const command = new DescribeEventBusCommand({ Name: this.#bus });
+      const { CreationTime } = await withDeadline(signal, (abortSignal) => this.#client.send(command, { abortSignal }));
+      const wasAway = this.#missing !== undefined || this.#createdAt !== CreationTime?.getTime();
+      this.#missing = undefined;
+      this.#createdAt = CreationTime?.getTime();
+      return wasAway;
+    } catch (error) {
+      const cause = awsCause(error);
+      if (cause !== "ResourceNotFoundException") {
+        throw new Problem(
+          `cannot check the bus "${this.#bus}" (${cause}); check AWS_REGION, the credentials and events:DescribeEventBus`,
+        );
+      }
+      this.#missing = new MissingBus(
+        `the bus "${this.#bus}" does not exist; deploy the stack, or check --bus and AWS_REGION`,
+      );
+      throw this.#missing;
+    }
+  }
+
+  /** AWS accepts and discards events for a missing bus, so its return calls for a sweep. */
+  async keepChecking(log: Log, onRestored: () => void, signal: AbortSignal, everyMs = CHECK_EVERY_MS): Promise<void> {
+    for (await pause(everyMs, signal); !signal.aborted; await pause(everyMs, signal)) {
+      try {
+        if (await this.checkBus(signal)) onRestored();
+      } catch (error) {
+        log(error instanceof MissingBus ? "error" : "warn", "bus check failed", { reason: messageOf(error) });
+      }
+    }
+  }
+}
