@@ -1,7 +1,7 @@
 import type * as z from "zod";
 import { intern } from "../intern.ts";
 import { isObject, type Json, type JsonObject } from "../json.ts";
-import { count, falseCondition, flag, metadata, stored, struct, text, time } from "../kube/fields.ts";
+import { count, falseCondition, flag, type Labels, metadata, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { storedCounters, unknownCounter } from "./counts.ts";
 import { type Fault, faultOf, lastUpdate, latest, timedConditions } from "./message.ts";
@@ -10,6 +10,11 @@ import { measured } from "./size.ts";
 /** A GitRepo or a HelmOp. */
 export interface Source extends KubeObject {
   readonly kind: "GitRepo" | "HelmOp";
+  readonly uid: string;
+  readonly labels: Labels;
+  /** The address of its git or chart repository, which can hold a password: never print it. */
+  readonly repo: string;
+  readonly branch: string;
   /** Fleet leaves a GitRepo alone while its `spec.repo` is empty. */
   readonly lacksRepo: boolean;
   /** A counter of a later Fleet. */
@@ -67,14 +72,15 @@ const countsShape = {
 };
 
 const rawSchema = measured({
-  metadata: metadata.extend({ generation: count }),
+  metadata: metadata.extend({ uid: text, generation: count }),
   spec: struct({
     repo: text,
+    branch: text,
     revision: text,
     paused: flag,
     disablePolling: flag,
     pollingInterval: duration,
-    helm: struct({ version: text }),
+    helm: struct({ repo: text, version: text }),
   }),
   status: struct({
     ...countsShape,
@@ -117,6 +123,10 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
     const stalledByPoll = git && !jobFailed && !conditions.some(({ type }) => type === "GitPolling");
     return {
       kind,
+      uid: metadata.uid,
+      labels: metadata.labels,
+      repo: git ? spec.repo : spec.helm.repo,
+      branch: spec.branch,
       lacksRepo: git && spec.repo === "",
       unknown: unknownCounter(status),
       counts: { readyClusters, desiredReadyClusters, display, summary, resourceCounts, perClusterResourceCounts },

@@ -1,0 +1,110 @@
+import * as z from "zod";
+
+/** Worst first. */
+export const WARNING_TYPES = [
+  "job-failed",
+  "not-accepted",
+  "revision-ignored",
+  "bundle-error",
+  "deploy-error",
+  "poll-failed",
+  "polling-stopped",
+  "not-ready",
+  "modified",
+  "import-failed",
+  "agent-silent",
+  "stalled",
+  "rollout-held",
+  "dependency",
+  "no-targets",
+  "no-bundles",
+  "paused",
+  "off-schedule",
+  "status-size",
+  "incomplete",
+  "bundle-behind",
+  "commit-not-applied",
+] as const;
+
+/** Worst first. */
+export const HEALTHS = ["troubled", "progressing", "suspended", "healthy"] as const;
+export const VERDICTS = ["live", "progressing", "blocked", "failed"] as const;
+
+const time = z.iso.datetime();
+const reference = { namespace: z.string(), name: z.string() };
+const clusterSchema = z.object({ ...reference, displayName: z.string() });
+
+/** One cause, said once for all the clusters that share it. */
+export const warningSchema = z.object({
+  type: z.enum(WARNING_TYPES),
+  /** The health that it gives its object. */
+  health: z.enum(HEALTHS).exclude(["healthy"]),
+  /** `detail`, after the names of its first few clusters. */
+  message: z.string(),
+  detail: z.string(),
+  /** `detail` with `*` for what differs between clusters and sources. Warnings of one type and cause belong together. */
+  cause: z.string(),
+  since: time.nullable(),
+  /** It was there before the revision came to be wanted. */
+  predatesRevision: z.boolean(),
+  clusters: z.array(clusterSchema),
+});
+
+const common = {
+  ...reference,
+  health: z.enum(HEALTHS),
+  /** When its earliest trouble began. */
+  since: time.nullable(),
+  /** Worst first. */
+  warnings: z.array(warningSchema),
+};
+
+export const lastLiveSchema = z.object({ revision: z.string(), at: time.nullable() });
+
+/** Of a GitRepo, a HelmOp, or a Bundle that has neither. */
+export const rolloutStatusSchema = z.object({
+  kind: z.enum(["GitRepo", "HelmOp", "Bundle"]),
+  ...common,
+  revision: z.string().nullable(),
+  verdict: z.enum(VERDICTS),
+  /** Empty when it is live. */
+  reason: z.string(),
+  /** Nothing speaks against live, but the proof is lacking. */
+  unproven: z.boolean(),
+  /** Fleet's own Ready condition. */
+  fleetReady: z.boolean(),
+  /** Null when the deployments cannot be seen. */
+  liveClusters: z.int().nullable(),
+  /** Targeted clusters that are not live, for a planned reason. */
+  suspendedClusters: z.int(),
+  targetedClusters: z.int(),
+  /** The first ten clusters that are not live. */
+  behind: z.array(clusterSchema),
+  /** The last revision that is known to have been live. */
+  lastLive: lastLiveSchema.nullable(),
+  /** What the verdict does not cover. */
+  notes: z.array(z.string()),
+});
+
+export const clusterStatusSchema = z.object({ kind: z.literal("Cluster"), ...common, displayName: z.string() });
+
+/** What the judge carries from one look to the next. */
+export const memorySchema = z.object({
+  revision: z.string(),
+  /** When that revision came to be wanted, in milliseconds, if we saw it happen. */
+  wantedAt: z.number().optional(),
+  lastLive: lastLiveSchema.optional(),
+  /** The errors and doubts that are being timed, oldest first. */
+  timers: z.array(z.object({ key: z.string(), startedAt: z.number(), stamp: z.string().optional() })),
+});
+
+export type WarningType = (typeof WARNING_TYPES)[number];
+export type Health = (typeof HEALTHS)[number];
+export type Verdict = (typeof VERDICTS)[number];
+export type ClusterName = z.infer<typeof clusterSchema>;
+export type Warning = z.infer<typeof warningSchema>;
+export type LastLive = z.infer<typeof lastLiveSchema>;
+export type RolloutStatus = z.infer<typeof rolloutStatusSchema>;
+export type ClusterStatus = z.infer<typeof clusterStatusSchema>;
+export type Status = RolloutStatus | ClusterStatus;
+export type Memory = z.infer<typeof memorySchema>;
