@@ -4,11 +4,11 @@ service: fleet-status
 plugins: [./dist/aws/stages-plugin.cjs]
 
 # Parameters by stage; docs/deployment.md lists them. Kept here, they outlast a forgotten --param. For example:
+# stages:
 #   prod:
 #     params:
 #       kubeconfigSecret: fleet-status/prod
 #       dryRun: true
-stages: {}
 
 custom:
   # The parameters, checked: see infra/aws/parameters.ts.

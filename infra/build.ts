@@ -41,16 +41,24 @@ async function buildFunction(name: string): Promise<void> {
   });
 }
 
+/** What Serverless Framework loads. */
+const framework: BuildOptions = {
+  ...common,
+  format: "cjs",
+  banner: {},
+  outdir: "dist/aws",
+  outExtension: { ".js": ".cjs" },
+};
+
 await rm("dist", { recursive: true, force: true });
 await Promise.all([
   build({ ...common, target: "node20.19", entryPoints: ["infra/cli/main.ts"], outfile: "dist/fleet-status.js" }),
+  build({ ...framework, entryPoints: ["infra/aws/stack.ts"] }),
   build({
-    ...common,
-    format: "cjs",
-    banner: {},
-    entryPoints: ["infra/aws/stack.ts", "infra/aws/stages-plugin.ts"],
-    outdir: "dist/aws",
-    outExtension: { ".js": ".cjs" },
+    ...framework,
+    entryPoints: ["infra/aws/stages-plugin.ts"],
+    // Serverless 4 takes `module.exports` itself for the plugin's class.
+    footer: { js: "module.exports = module.exports.default;" },
   }),
   ...SLICES.map(({ name }) => buildFunction(name)),
 ]);

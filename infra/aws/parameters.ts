@@ -32,7 +32,10 @@ const parametersSchema = z
   .strictObject({
     kubeconfigSecret: z
       .string()
-      .regex(/^[\w/+=.@:-]+$/, "not the name or ARN of a secret")
+      .regex(
+        /^(?:[\w/+=.@-]+|arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@-]+-\w{6})$/,
+        "not the name or full ARN of a secret",
+      )
       .optional(),
     eksCluster: z
       .string()

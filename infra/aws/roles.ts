@@ -16,6 +16,24 @@ const VPC_ACTIONS = [
   "ec2:UnassignPrivateIpAddresses",
 ];
 
+/** Takes the secret's name, or its ARN in any region and account. */
+function readSecret(secret: string): JsonObject[] {
+  // Secrets Manager ends each ARN with six random characters.
+  const secretArn = secret.startsWith("arn:") ? secret : arn("secretsmanager", `secret:${secret}-??????`);
+  return [
+    { Effect: "Allow", Action: "secretsmanager:GetSecretValue", Resource: secretArn },
+    // A secret of another account always has a customer's key. We do not know which, so the condition sets the limit.
+    {
+      Effect: "Allow",
+      Action: "kms:Decrypt",
+      Resource: { "Fn::Join": [":", ["arn", { Ref: "AWS::Partition" }, "kms:*:*:key/*"]] },
+      Condition: {
+        StringLike: { "kms:ViaService": "secretsmanager.*", "kms:EncryptionContext:SecretARN": secretArn },
+      },
+    },
+  ];
+}
+
 function statementsFor(name: string, reachesCluster: boolean, parameters: Parameters): JsonObject[] {
   const statements: JsonObject[] = [
     {
@@ -26,11 +44,7 @@ function statementsFor(name: string, reachesCluster: boolean, parameters: Parame
     { Effect: "Allow", Action: "sqs:SendMessage", Resource: attribute("FailedInvocations", "Arn") },
   ];
   const secret = parameters.kubeconfigSecret;
-  if (secret && reachesCluster) {
-    // Secrets Manager ends each ARN with six random characters.
-    const Resource = secret.startsWith("arn:") ? secret : arn("secretsmanager", `secret:${secret}-??????`);
-    statements.push({ Effect: "Allow", Action: "secretsmanager:GetSecretValue", Resource });
-  }
+  if (secret && reachesCluster) statements.push(...readSecret(secret));
   if (parameters.subnetIds) {
     // The condition holds for calls from the function's own code, and not for Lambda's on its behalf.
     const fromOurCode = { ArnEquals: { "lambda:SourceFunctionArn": arn("lambda", `function:${name}`) } };

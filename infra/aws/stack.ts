@@ -17,12 +17,16 @@ interface Resolver {
 
 type Given = Readonly<Record<string, unknown>> | null | undefined;
 
-/** Where serverless.yml can hold a stage's parameters. As in Serverless 4, later places win. */
-function placesFor(stageName: string): string[][] {
-  return ["default", stageName].flatMap((name) => [
-    ["params", name],
-    ["stages", name, "params"],
-  ]);
+/** What serverless.yml has for every stage, and then for this one. */
+async function parametersInFile(resolver: Resolver, stageName: string): Promise<Given[]> {
+  const at = (...path: string[]): Promise<Given> => resolver.resolveConfigurationProperty(path) as Promise<Given>;
+  const stages = await at("stages");
+  if (stages && (await at("params"))) {
+    throw new Problem("serverless.yml has both `stages` and `params`, which Serverless 4 refuses; keep one of them");
+  }
+  return Promise.all(
+    ["default", stageName].map((name) => (stages ? at("stages", name, "params") : at("params", name))),
+  );
 }
 
 /** The framework refuses undefined values; JSON has none. */
@@ -31,12 +35,10 @@ const asJson = (value: object): JsonObject => JSON.parse(JSON.stringify(value));
 async function settingsOf(resolver: Resolver): Promise<{ stackName: string; parameters: Parameters }> {
   const stageName = String(await resolver.resolveVariable("sls:stage"));
   const service = String(await resolver.resolveConfigurationProperty(["service"]));
-  const inFile: Given[] = [];
-  for (const path of placesFor(stageName)) inFile.push((await resolver.resolveConfigurationProperty(path)) as Given);
   const onCommandLine = Object.fromEntries((resolver.options.param ?? []).map((pair) => pair.split(/=(.*)/s)));
   try {
     const stackName = stackNameOf(service, stageName);
-    const parameters = parseParameters(...inFile, onCommandLine);
+    const parameters = parseParameters(...(await parametersInFile(resolver, stageName)), onCommandLine);
     if (process.env.npm_lifecycle_event === "deploy" && !parameters.eksCluster && !parameters.kubeconfigSecret) {
       throw new Problem("the stage names no cluster; give the parameter eksCluster or kubeconfigSecret");
     }

@@ -3,7 +3,8 @@
 # monitor: the pod watches and serves metrics, and has no right to write.
 # embedded: it also repairs status.
 # eventbridge: it watches and serves metrics, and Lambda functions repair.
-# Empty means embedded, except that a release that is a monitor stays one.
+# Empty means embedded, except that a release that is a monitor stays one. Only Helm itself can see that:
+# with Argo CD or `helm template`, always name the mode.
 mode: ""
 
 image:
@@ -23,9 +24,9 @@ monitoring:
   enabled: false
   # A PodMonitor in place of the Service and ServiceMonitor.
   podMonitor: false
-  # For the monitor and the rule. kube-prometheus-stack needs `release: <its release's name>`; Rancher Monitoring none.
+  # For the monitor and the rule. kube-prometheus-stack needs `release: <its release's name>`.
   labels: {}
-  # Empty: cattle-dashboards where that exists, else the release's namespace.
+  # Empty: cattle-dashboards where that exists, else the release's namespace. Argo CD and `helm template` cannot tell.
   dashboardNamespace: ""
   # Where your copy of docs/monitoring.md can be read. Each alert links to its own section there.
   runbookUrl: ""

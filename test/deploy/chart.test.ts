@@ -99,6 +99,13 @@ describe("rendering", () => {
     expect(patchable(await rendered({ dryRun: true }))).toEqual([]);
   });
 
+  test("a new aws.roleArn replaces the pod", async () => {
+    const pod = async (role) =>
+      named(await rendered({ ...EVENTBRIDGE, "aws.roleArn": role }), "Deployment").spec.template;
+    const pods = await Promise.all(["", "arn:aws:iam::1:role/old", "arn:aws:iam::1:role/new"].map(pod));
+    expect(new Set(pods.map((one) => JSON.stringify(one))).size).toBe(3);
+  });
+
   test("the forwarder can only read, and takes IRSA or a Secret", async () => {
     const objects = await rendered({
       ...EVENTBRIDGE,

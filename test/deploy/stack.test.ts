@@ -2,8 +2,9 @@ import { readFileSync, statSync, writeFileSync } from "node:fs";
 import { join } from "node:path";
 import { afterEach, expect, test } from "vitest";
 import { SLICES } from "../../functions/slices.ts";
+import { succeed } from "../support/cli.ts";
 import { sample } from "../support/samples.ts";
-import { params, serviceCopy } from "./tools.ts";
+import { NODE_24, params, serviceCopy } from "./tools.ts";
 
 const service = serviceCopy();
 const EKS = { eksCluster: "management", eksEndpoint: "https://eks.example", eksCa: "Y2E=" };
@@ -25,7 +26,7 @@ const each = (properties) => NAMES.map(() => properties);
 
 const configuration = join(service.folder, "serverless.yml");
 const original = readFileSync(configuration, "utf8");
-const configure = (yaml) => writeFileSync(configuration, original.replace("stages: {}", yaml));
+const configure = (yaml) => writeFileSync(configuration, `${original}\n${yaml}\n`);
 afterEach(() => writeFileSync(configuration, original));
 
 /** The text that CloudFormation makes of a value. */
@@ -185,26 +186,45 @@ test.each([
   expect(JSON.stringify(statements("CommitLabelRole"))).not.toContain("secret");
 });
 
-test("a stage's own parameters win over the defaults, and `stages` over `params`, as in Serverless 4", async () => {
-  configure(`
-params:
-  default: { namespace: first, capiSelector: first, kubeconfigSecret: first, logRetentionDays: 1 }
-  prod: { capiSelector: third, kubeconfigSecret: third }
-stages:
-  default: { params: { namespace: second, capiSelector: second, kubeconfigSecret: second } }
-  prod: { params: { kubeconfigSecret: "fourth/\${sls:stage}" } }
-  test: { params: { dryRun: true } }`);
+test.each([
+  "stages: { default: { params: ALL }, prod: { params: PROD }, test: { params: TEST } }",
+  "params: { default: ALL, prod: PROD, test: TEST }",
+])("under `%s`, a stage's own parameters win over the defaults", async (places) => {
+  configure(
+    places
+      .replace("ALL", "{ namespace: all, kubeconfigSecret: all, logRetentionDays: 1 }")
+      .replace("PROD", `{ kubeconfigSecret: "own/\${sls:stage}" }`)
+      .replace("TEST", "{ dryRun: true }"),
+  );
   const { all } = await packaged({}, "--stage=prod");
   expect(all("Logs::LogGroup")[0].RetentionInDays).toBe(1);
   expect(all("Lambda::Function")[0].Environment.Variables).toMatchObject({
-    FLEET_STATUS_NAMESPACE: "second",
-    FLEET_STATUS_CAPI_SELECTOR: "third",
-    FLEET_STATUS_KUBECONFIG_SECRET: "fourth/prod",
+    FLEET_STATUS_NAMESPACE: "all",
+    FLEET_STATUS_KUBECONFIG_SECRET: "own/prod",
     FLEET_STATUS_DRY_RUN: "false",
   });
 });
 
+test("Serverless 4, which constructs what `import()` gives as the default, can load the plugin", async () => {
+  const script = `const { default: Plugin } = await import("./dist/aws/stages-plugin.cjs");
+    console.log(new Plugin({ configSchemaHandler: { schema: { properties: { stages: {} } } } }).constructor.name);`;
+  expect(await succeed(NODE_24, ["--input-type=module", "-e", script], { cwd: service.folder })).toBe("StagesPlugin\n");
+});
+
+test("a role may read a secret of another region and account, and use a key for that secret alone", async () => {
+  const secret = "arn:aws:secretsmanager:eu-north-1:444455556666:secret:fleet/prod-AbC123";
+  const { statements } = await packaged({ kubeconfigSecret: secret });
+  expect(statements("GroupCountRole").slice(2)).toMatchObject([
+    { Action: "secretsmanager:GetSecretValue", Resource: secret },
+    {
+      Action: "kms:Decrypt",
+      Condition: { StringLike: { "kms:ViaService": "secretsmanager.*", "kms:EncryptionContext:SecretARN": secret } },
+    },
+  ]);
+});
+
 test.each([
+  ["stages: {}\nparams: { dev: { dryRun: true } }", "both `stages` and `params`"],
   ["stages: { dev: { dryRun: true } }", "unrecognized property 'dryRun'"],
   ["stages: { dev: { params: { dryrun: true } } }", 'Unrecognized key: "dryrun"'],
 ])("`%s` is refused", async (yaml, cause) => {
@@ -218,6 +238,7 @@ test.each([
   [{ dryRun: "yes" }, "dryRun: Invalid option"],
   [{ slices: "groups" }, "slices.0: Invalid option"],
   [{ eksCluster: "management" }, "eksCluster, eksEndpoint and eksCa go together"],
+  [{ kubeconfigSecret: "arn:aws:secretsmanager:eu-west-1:111122223333:secret:prod" }, "not the name or full ARN"],
   [{ fleetVersion: "latest" }, "fleetVersion: not a Fleet version"],
 ])("%j is refused", async (values, cause) => {
   const { code, stdout, stderr } = await service.attempt(["package", ...params(values)]);

@@ -7,7 +7,7 @@ import { secretKubeConfig } from "../../functions/lib/lambda/secret-kubeconfig.t
 import { kubeconfigSource } from "../../infra/cli/kubeconfig.ts";
 import { ISOLATED_ENV } from "../support/cli.ts";
 import { fakeAws } from "../support/fake-aws.ts";
-import { kubeconfigText, scratch, scratchFile } from "../support/loopback.ts";
+import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
 import { base64, certificate, serveHttps } from "../support/tls.ts";
 
 // A process keeps the cluster that it started with, and reloads credentials only.
@@ -181,6 +181,20 @@ test("a secret's new token is taken, and its new server is not", async () => {
   ours.revoked.push("second");
   await expect(get()).rejects.toThrow("now describes another cluster");
   expect([ours.tokens, theirs.tokens]).toEqual([["first", "second", "second", "second"], []]);
+});
+
+test.each([
+  ["fleet/prod", "us-east-1"],
+  ["arn:aws:secretsmanager:eu-north-1:444455556666:secret:fleet/prod-AbC123", "eu-north-1"],
+])("the secret %s is asked for in %s", async (secret, region) => {
+  const signatures = [];
+  const { url } = await serveHttp((request, response) => {
+    signatures.push(request.headers.authorization);
+    response.end(JSON.stringify({ SecretString: kubeconfigText({ cluster: ours.entry, user: { token: "t" } }) }));
+  });
+  for (const [name, value] of Object.entries({ ...ISOLATED_ENV, AWS_ENDPOINT_URL: url })) vi.stubEnv(name, value);
+  await secretKubeConfig(secret).read();
+  expect(signatures).toEqual([expect.stringContaining(`/${region}/secretsmanager/`)]);
 });
 
 test("a token file is read again after a minute, and at once after a 401", async () => {

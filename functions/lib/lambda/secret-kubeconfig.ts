@@ -41,7 +41,9 @@ export function vettedKubeConfig(secretId: string, source: string): KubeContext 
 }
 
 export function secretKubeConfig(secretId: string): KubeconfigSource {
-  const client = new SecretsManagerClient(throughProxy());
+  // Only its own region has a secret, and the SDK does not look at the ARN.
+  const region = secretId.startsWith("arn:") ? secretId.split(":")[3] : undefined;
+  const client = new SecretsManagerClient({ ...throughProxy(), ...(region && { region }) });
   const read = async (): Promise<KubeContext> => {
     const { SecretString, SecretBinary } = await client
       .send(new GetSecretValueCommand({ SecretId: secretId }), {

@@ -13,7 +13,7 @@
 {{- $_ := set $dashboard "panels" $panels }}
 {{- $_ := set $dashboard "uid" (printf "fleet-status-%s" (sha256sum $release | trunc 8)) }}
 {{- $_ := set $dashboard "title" (printf "Fleet status (%s/%s)" .Release.Namespace .Release.Name) }}
-{{- /* Rancher Monitoring's Grafana looks in this namespace alone; kube-prometheus-stack's looks in all. */}}
+{{- /* The rancher-monitoring chart's Grafana looks in this namespace alone; kube-prometheus-stack's looks in all. */}}
 {{- $namespace := $monitoring.dashboardNamespace | default "" }}
 {{- if not $namespace }}
 {{- $namespace = lookup "v1" "Namespace" "" "cattle-dashboards" | dig "metadata" "name" .Release.Namespace }}

@@ -15,7 +15,12 @@ spec:
   template:
     metadata:
       labels: {{- include "fleet-status.labels" . | nindent 8 }}
-      annotations: {{- merge (deepCopy .Values.podAnnotations) (dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.port)) | toYaml | nindent 8 }}
+      {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.port) }}
+      {{- /* EKS gives a pod its role only as it is created, so a new role must change the pod's template. */}}
+      {{- with and $forwards .Values.aws.roleArn }}
+      {{- $_ := set $annotations "fleet-status/role-arn" . }}
+      {{- end }}
+      annotations: {{- merge (deepCopy .Values.podAnnotations) $annotations | toYaml | nindent 8 }}
     spec:
       serviceAccountName: {{ include "fleet-status.podAccount" . }}
       terminationGracePeriodSeconds: 30
