@@ -1,0 +1,129 @@
+import { posix } from "node:path";
+
+/** A git repository, as its address names it. It holds no user or password, so it is safe to print. */
+export interface Repository {
+  /** `http` covers https. */
+  readonly transport: "http" | "ssh" | "git" | "file";
+  /** As in a URL: `hostname`, and the port of an HTTP address unless that is the default. Empty for a local path. */
+  readonly host: string;
+  /** In lower case. A forge's other names, such as `ssh.github.com`, become its main one. */
+  readonly hostname: string;
+  /** Undefined for the transport's default. */
+  readonly port: number | undefined;
+  /**
+   * Such as `acme/shop`: decoded, in lower case, and without `.git` or outer slashes. It has no `..`, `%`, `?` or `#`,
+   * but may have spaces. A local path is absolute, and keeps its case.
+   */
+  readonly path: string;
+}
+
+const SCHEMES = new Map<string, { readonly transport: Repository["transport"]; readonly port: number }>([
+  ["https", { transport: "http", port: 443 }],
+  ["http", { transport: "http", port: 80 }],
+  ["ssh", { transport: "ssh", port: 22 }],
+  ["git+ssh", { transport: "ssh", port: 22 }],
+  ["ssh+git", { transport: "ssh", port: 22 }],
+  ["git", { transport: "git", port: 9418 }],
+]);
+
+const OTHER_NAMES = new Map([
+  ["www.github.com", "github.com"],
+  ["ssh.github.com", "github.com"],
+  ["altssh.gitlab.com", "gitlab.com"],
+  ["altssh.bitbucket.org", "bitbucket.org"],
+  ["ssh.dev.azure.com", "dev.azure.com"],
+  ["vs-ssh.visualstudio.com", "dev.azure.com"],
+]);
+
+const MAX_ADDRESS_CHARS = 2048;
+// `new URL` will not do: it resolves `..` and maps Unicode lookalikes to ASCII, and we must refuse both.
+const HOST = String.raw`(?<name>[\w][\w.-]*|\[[\da-f:.]+\])`;
+const URL_FORM = new RegExp(
+  String.raw`^(?<scheme>[a-z+]+)://(?:[^/?#\\]*@)?${HOST}(?::(?<port>\d{0,5}))?/(?<path>.*)$`,
+  "i",
+);
+/** Fleet's git library also takes a port here: `git@host:2222:path`. */
+const SCP_FORM = new RegExp(String.raw`^(?:[^/:?#\\]*@)?${HOST}:(?!//)(?:(?<port>\d{1,5}):)?(?<path>.*)$`, "i");
+const LOCAL_URL = /^file:\/\/(?:localhost)?(?=\/)/i;
+/** No `@` or `:`, which would be the rest of a password that has a slash in it. */
+const SEGMENT = /^(?![. ]*$)[\p{L}\p{M}\p{N} ._~+,=&'()!-]+$/u;
+
+/** Undefined for anything that is not plainly the address of one repository. */
+export function parseRepository(address: string): Repository | undefined {
+  const text = address.trim();
+  if (text.length > MAX_ADDRESS_CHARS || /\p{C}/u.test(text)) return undefined;
+  if (text.startsWith("/")) return local(text);
+  if (LOCAL_URL.test(text)) return local(decoded(text.replace(LOCAL_URL, "")));
+
+  const parts = (URL_FORM.exec(text) ?? SCP_FORM.exec(text))?.groups;
+  const scheme = SCHEMES.get(parts?.scheme?.toLowerCase() ?? "ssh");
+  const segments = segmentsOf(parts?.path ?? "");
+  if (!parts?.name || !scheme || !segments) return undefined;
+
+  const name = parts.name.toLowerCase().replace(/\.$/, "");
+  const { hostname, path } = canonical(name, segments.join("/"));
+  const stated = parts.port ? Number(parts.port) : scheme.port;
+  if (stated < 1 || stated > 65_535) return undefined;
+  const { transport } = scheme;
+  // The forges' other ssh hosts exist to listen on 443.
+  const port = stated === scheme.port || (transport === "ssh" && hostname !== name) ? undefined : stated;
+  return { transport, host: transport === "http" && port ? `${hostname}:${port}` : hostname, hostname, port, path };
+}
+
+/** One server has a port for each transport, so ports tell servers apart only within a transport. */
+export function isSameRepository(a: Repository, b: Repository): boolean {
+  if (a.hostname !== b.hostname) return false;
+  if (a.transport !== b.transport) return a.path === b.path || pathOverSsh(a) === pathOverSsh(b);
+  // An ssh address may leave its port to ~/.ssh/config.
+  const portUnknown = a.transport === "ssh" && (a.port === undefined || b.port === undefined);
+  return a.path === b.path && (a.port === b.port || portUnknown);
+}
+
+/** Such as `github.com/acme/shop`. */
+export function formatRepository({ host, path }: Repository): string {
+  return host ? `${host}/${path}` : path;
+}
+
+/** Bitbucket Server has `/scm/` in its HTTP addresses only. It stays in `path`, since elsewhere `scm` is a group's name. */
+function pathOverSsh({ transport, path }: Repository): string {
+  return transport === "http" ? path.replace(/^(?:[^/]+\/)?scm\/(?=[^/]+\/[^/]+$)/, "") : path;
+}
+
+function local(path: string | undefined): Repository | undefined {
+  if (path === undefined || /\p{C}/u.test(path) || path.split("/").includes("..")) return undefined;
+  const bare = posix.resolve(path).replace(/\/?\.git$/, "");
+  return bare ? { transport: "file", host: "", hostname: "", port: undefined, path: bare } : undefined;
+}
+
+function segmentsOf(path: string): string[] | undefined {
+  const segments = path
+    .replace(/\/?(?:\.git)?\/*$/i, "")
+    .split("/")
+    .filter((segment) => segment !== "")
+    // Only ASCII: the lower case of the Kelvin sign is a plain k.
+    .map((segment) => decoded(segment)?.replace(/[A-Z]+/g, (letters) => letters.toLowerCase()) ?? "");
+  return segments.length > 0 && segments.every((segment) => SEGMENT.test(segment)) ? segments : undefined;
+}
+
+function decoded(text: string): string | undefined {
+  try {
+    return decodeURIComponent(text);
+  } catch {
+    return undefined;
+  }
+}
+
+/** Azure DevOps has several forms, which all become `dev.azure.com/ORGANISATION/PROJECT/_git/NAME`. */
+function canonical(name: string, path: string): Pick<Repository, "hostname" | "path"> {
+  const hostname = OTHER_NAMES.get(name) ?? name;
+  const organisation = /^([^.]+)\.visualstudio\.com$/.exec(hostname)?.[1];
+  if (organisation) return canonical("dev.azure.com", `${organisation}/${path.replace(/^defaultcollection\//, "")}`);
+  if (hostname !== "dev.azure.com") return { hostname, path };
+  return {
+    hostname,
+    path: path
+      .replace(/^v3\/([^/]+\/[^/]+)\/([^/]+)$/, "$1/_git/$2")
+      // A repository that has its project's name may leave the project out.
+      .replace(/^([^/]+)\/_git\/([^/]+)$/, "$1/$2/_git/$2"),
+  };
+}
