@@ -1,5 +1,7 @@
 import * as z from "zod";
-import { rolloutStatusSchema } from "./status.ts";
+import { lastLiveSchema, memorySchema, rolloutStatusSchema } from "./status.ts";
+
+export const RECORD_VERSION = 1;
 
 export const TRANSITION_TYPES = [
   "started",
@@ -12,21 +14,94 @@ export const TRANSITION_TYPES = [
   "recovered",
 ] as const;
 
+/** Where a rollout stands. Unlike the verdict, it passes over what an ordinary rollout goes through. */
+export const STATES = ["progressing", "blocked", "suspended", "failed", "live", "degraded"] as const;
+
+const time = z.iso.datetime();
+/** A merge patch cannot store null, so an absent field is read as null. */
+const orNull = <T extends z.ZodType>(schema: T): z.ZodDefault<z.ZodNullable<T>> => schema.nullable().default(null);
+
 /** One step in a source's story. A FleetRollout keeps the latest in `status.transitions`, oldest first. */
 export const transitionSchema = z.object({
-  /** Counts from 1 within one record, without gaps. */
+  /** Counts from 1 within one record, without gaps. It starts again when the record does. */
   sequence: z.int().positive(),
   type: z.enum(TRANSITION_TYPES),
   /** When we recorded it. */
-  at: z.iso.datetime(),
+  at: time,
   /** We found it so when the record was made, and did not see it happen. */
   initial: z.boolean().optional(),
   /** The revision was wanted once before, and then replaced. */
   rollback: z.boolean().optional(),
-  /** The revision has the same content as the one before. */
+  /** The revision has the same content as the one before, which was live. Only `live` can tell. */
   unchanged: z.boolean().optional(),
   /** The status then, with its lists and messages cut short. For `superseded`, the last of the replaced revision. */
   status: rolloutStatusSchema,
 });
 
+/** One rollout. A time is absent where we did not see the thing happen. */
+export const historyEntrySchema = z.object({
+  revision: z.string(),
+  /** When the entry was made. The revision was wanted by then. */
+  recordedAt: time,
+  wantedAt: time.optional(),
+  /** When it went live, failed or was superseded. */
+  endedAt: time.optional(),
+  /** Only the newest entry can still be progressing, blocked or suspended. */
+  outcome: z.enum([...STATES, "superseded"]).exclude(["degraded"]),
+  /** What kept it from going live, or what broke afterwards. */
+  reason: z.string().optional(),
+  /** It went live, then broke, and has not recovered. */
+  degraded: z.boolean().optional(),
+  /** When the entry last changed. */
+  updatedAt: time,
+  initial: transitionSchema.shape.initial,
+  rollback: transitionSchema.shape.rollback,
+  unchanged: transitionSchema.shape.unchanged,
+});
+
+export const storedLastLiveSchema = orNull(lastLiveSchema.extend({ at: orNull(time) }));
+
+/**
+ * The `status` of a FleetRollout: its source's status, cut short, and what we remember. Records outlive releases, so a
+ * change that an earlier release could not read needs a new `version`. `status.notified` is the `notify` slice's.
+ */
+export const recordStatusSchema = rolloutStatusSchema.extend({
+  version: z.literal(RECORD_VERSION),
+  /** Of the source, as it was judged. */
+  uid: z.string(),
+  resourceVersion: z.string(),
+  revision: orNull(z.string()),
+  since: orNull(time),
+  liveClusters: orNull(z.int()),
+  lastLive: storedLastLiveSchema,
+  /** Present only while the wanted revision is proven live. */
+  liveRevision: z.string().optional(),
+  /** Live of targeted, such as `3/4`, for `kubectl get`. */
+  clusters: z.string(),
+  state: z.enum(STATES),
+  /** When the state or the revision last changed, if we saw it. */
+  stateSince: time.optional(),
+  updatedAt: time,
+  /** Newest first. */
+  history: z.array(historyEntrySchema),
+  transitions: z.array(transitionSchema),
+  /** What one write hands to the next. It is no interface. */
+  memory: z.object({
+    timers: memorySchema.shape.timers,
+    /** When we saw the revision begin, or stop being live, in milliseconds. */
+    unsettledAt: z.number().optional(),
+    /** What was last proven live: a digest of the content, and the number of clusters. */
+    proven: z.object({ content: z.string(), clusters: z.int() }).optional(),
+    /** When the writes so far will have been paid for, at one a minute, in milliseconds. */
+    paidAt: z.number(),
+  }),
+});
+
+/** All that `rollout-record` reads of `status.notified`: transitions after this one are still owed, and are kept. */
+export const deliveredSchema = z.object({ sequence: z.int().nonnegative() });
+
+export type TransitionType = (typeof TRANSITION_TYPES)[number];
 export type Transition = z.infer<typeof transitionSchema>;
+export type State = (typeof STATES)[number];
+export type HistoryEntry = z.infer<typeof historyEntrySchema>;
+export type RecordStatus = z.infer<typeof recordStatusSchema>;

@@ -1,3 +1,5 @@
+import { readFileSync } from "node:fs";
+import { load } from "js-yaml";
 import type { JsonObject } from "../../functions/lib/json.ts";
 import { type Admin, collectionPath, type Manifest } from "./admin.ts";
 import type { CapiVersion } from "./manifests.ts";
@@ -51,6 +53,11 @@ export const FLEET_CRDS: readonly Manifest[] = [
   fleetCrd("Bundle", { columns: COMMIT_COLUMN }),
   fleetCrd("BundleDeployment", { statusFields: ["resourceCounts"], columns: COMMIT_COLUMN }),
 ];
+
+/** Our own, as the chart installs it. */
+export const RECORD_CRD = load(
+  readFileSync(new URL("../chart/fleetrollout-crd.yaml", import.meta.url), "utf8"),
+) as Manifest;
 
 export function capiCrd(version: CapiVersion = "v1beta2"): Manifest {
   return crd("cluster.x-k8s.io", version, "Cluster");
