@@ -6,9 +6,9 @@ import { SLICES } from "../functions/slices.ts";
 const withoutApiClasses: Plugin = {
   name: "without-api-classes",
   setup: (bundler) =>
-    bundler.onResolve({ filter: /^(node-fetch|\.\/gen\/index\.js)$/ }, () => ({
-      path: resolve("infra/not-bundled.ts"),
-    })),
+    bundler.onResolve({ filter: /^(node-fetch|hpagent|socks-proxy-agent|\.\/gen\/index\.js)$/ }, ({ importer }) =>
+      importer.includes("client-node") ? { path: resolve("infra/not-bundled.ts") } : undefined,
+    ),
 };
 
 const common: BuildOptions = {

@@ -2,7 +2,7 @@ import { writeFileSync } from "node:fs";
 import { delimiter, join } from "node:path";
 import { expect, test } from "vitest";
 import { controlPlaneBinaries } from "../../infra/sandbox/binaries.ts";
-import { EXECUTABLE, launch } from "../support/cli.ts";
+import { EXECUTABLE, launch, NODE } from "../support/cli.ts";
 import { kubeconfigText, scratch, serveHttp } from "../support/loopback.ts";
 import { base64, certificate, DOMAIN, httpProxy, serveHttps, socksProxy } from "../support/tls.ts";
 
@@ -57,7 +57,7 @@ async function visits(row) {
     const [first] = seen.splice(0);
     return { code, output: stdout + stderr, visit: first && { ...first, via: via[0] } };
   };
-  return { kubectl: await visit(KUBECTL, "version"), we: await visit(process.execPath, EXECUTABLE, "check") };
+  return { kubectl: await visit(KUBECTL, "version"), we: await visit(NODE, EXECUTABLE, "check") };
 }
 
 const bearer = (token) => ({ authorization: `Bearer ${token}` });

@@ -9,6 +9,8 @@ export const ROOT = fileURLToPath(new URL("../..", import.meta.url));
 /** The benchmark can be pointed at another build. */
 export const DIST = resolve(process.env.FLEET_STATUS_DIST ?? `${ROOT}dist`);
 export const EXECUTABLE = `${DIST}/fleet-status.js`;
+/** The Node that runs what we ship. CI runs the executable's tests a second time with another. */
+export const NODE = process.env.FLEET_STATUS_NODE ?? process.execPath;
 
 /** Nothing of this machine's own clusters or AWS accounts reaches a program under test. */
 export const ISOLATED_ENV = {
@@ -46,7 +48,7 @@ export async function succeed(command, args, options) {
   return stdout;
 }
 
-export const cli = (args, options) => launch(process.execPath, [EXECUTABLE, ...args], options).exited;
+export const cli = (args, options) => launch(NODE, [EXECUTABLE, ...args], options).exited;
 
 export async function cliJson(args, options) {
   const { code, stdout, stderr } = await cli([...args, "-o", "json"], options);
@@ -55,7 +57,7 @@ export async function cliJson(args, options) {
 }
 
 /** Starts `run` or `forward` with a health port, and waits until it watches. */
-export async function daemon(args, { node = process.execPath, nodeFlags = [], ...options } = {}) {
+export async function daemon(args, { node = NODE, nodeFlags = [], ...options } = {}) {
   const running = launch(node, [...nodeFlags, EXECUTABLE, ...args, "--listen", "127.0.0.1:0"], options);
   const logs = (msg) =>
     running.stderr

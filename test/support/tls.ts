@@ -1,10 +1,11 @@
 import { execFileSync } from "node:child_process";
 import { once } from "node:events";
 import { readFileSync } from "node:fs";
+import { createServer as createHttpServer } from "node:http";
 import { createServer } from "node:https";
 import { connect, createServer as createTcpServer } from "node:net";
 import { join } from "node:path";
-import { scratch, serveHttp } from "./loopback.ts";
+import { scratch } from "./loopback.ts";
 
 /** No resolver knows this domain. Only the proxies below map its names, and always to loopback. */
 export const DOMAIN = "fleet-status.invalid";
@@ -21,9 +22,13 @@ export function certificate(name, altNames = `IP:127.0.0.1,DNS:*.${DOMAIN}`) {
   return { certFile, cert: readFileSync(certFile, "utf8"), key: readFileSync(keyFile, "utf8") };
 }
 
-async function listening(server) {
-  await once(server.unref().listen(0, "127.0.0.1"), "listening");
+async function listening(server, host = "127.0.0.1") {
+  await once(server.unref().listen(0, host), "listening");
   return server.address().port;
+}
+
+async function proxyUrl(scheme, server, host = "127.0.0.1") {
+  return `${scheme}://${host.includes(":") ? `[${host}]` : host}:${await listening(server, host)}`;
 }
 
 export async function serveHttps({ cert, key }, handler) {
@@ -42,19 +47,19 @@ function joinTo(port, socket, greeting) {
 }
 
 /** An HTTP proxy whose every tunnel leads to one port on loopback. `tunnels` has the hosts that were asked for. */
-export async function httpProxy(port) {
-  const { server, url } = await serveHttp();
+export async function httpProxy(port, { host, tls } = {}) {
+  const server = tls ? createServer(tls) : createHttpServer();
   const tunnels = [];
   server.on("connect", ({ url: target, headers }, socket) => {
     const login = headers["proxy-authorization"];
     tunnels.push(`${login ? `${atob(login.split(" ")[1])}@` : ""}${target}`);
     joinTo(port, socket, "HTTP/1.1 200 OK\r\n\r\n");
   });
-  return { url, tunnels };
+  return { url: await proxyUrl(tls ? "https" : "http", server, host), tunnels };
 }
 
 /** The same for SOCKS5, for targets that are given by name. */
-export async function socksProxy(port) {
+export async function socksProxy(port, { host } = {}) {
   const tunnels = [];
   const server = createTcpServer(async (socket) => {
     await once(socket, "data");
@@ -63,5 +68,5 @@ export async function socksProxy(port) {
     tunnels.push(`${request.subarray(5, -2)}:${request.readUInt16BE(request.length - 2)}`);
     joinTo(port, socket, Buffer.from([5, 0, 0, 1, 0, 0, 0, 0, 0, 0]));
   });
-  return { url: `socks5://127.0.0.1:${await listening(server)}`, tunnels };
+  return { url: await proxyUrl("socks5", server, host), tunnels };
 }

@@ -1,9 +1,15 @@
+import { once } from "node:events";
+import { readdirSync, readFileSync } from "node:fs";
+import http from "node:http";
+import https from "node:https";
+import { join } from "node:path";
 import { text } from "node:stream/consumers";
-import { expect, test } from "vitest";
-import { proxyFor } from "../../functions/lib/proxy/environment.ts";
-import { launch } from "../support/cli.ts";
-import { scratch, scratchFile } from "../support/loopback.ts";
-import { certificate, DOMAIN, httpProxy, serveHttps, socksProxy } from "../support/tls.ts";
+import { describe, expect, onTestFinished, test, vi } from "vitest";
+import { agentFor, environmentAgent } from "../../functions/lib/proxy/agent.ts";
+import { parseProxy, proxyFor } from "../../functions/lib/proxy/environment.ts";
+import { cli, DIST, launch, NODE } from "../support/cli.ts";
+import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
+import { base64, certificate, DOMAIN, httpProxy, serveHttps, socksProxy } from "../support/tls.ts";
 
 // No request is made for these. Each answer is that of Go's http.ProxyFromEnvironment, which kubectl uses.
 test.each([
@@ -90,7 +96,114 @@ test.each([
     NODE_EXTRA_CA_CERTS: AWS.certFile,
   };
   const args = ["--import", "tsx", "--input-type=module", "-e", script];
-  const { code, stderr } = await launch(process.execPath, args, { env }).exited;
+  const { code, stderr } = await launch(NODE, args, { env }).exited;
   expect(code, stderr).toBe(0);
   expect([proxy.tunnels, signers]).toEqual([proxied.map((name) => `${name}.${DOMAIN}:443`), ["dummy-role"]]);
+});
+
+describe("through a proxy", () => {
+  const SERVER = certificate("server", `IP:127.0.0.1,IP:::1,DNS:*.${DOMAIN}`);
+  const PROXY = certificate("proxy", "IP:127.0.0.1,IP:::1");
+  const authorities = scratchFile(SERVER.cert + PROXY.cert);
+
+  /** Each makes one request of `server`. HTTPS_PROXY would leave loopback out, so the kubeconfig names the proxy. */
+  const CLIENTS = {
+    Kubernetes(server, proxy, env) {
+      const cluster = { server, "proxy-url": proxy, "certificate-authority-data": base64(SERVER.cert) };
+      return cli(["check", "--kubeconfig", scratchFile(kubeconfigText({ cluster }))], { env });
+    },
+    AWS: (server, proxy, env) =>
+      launch(NODE, ["--import", "tsx", "--input-type=module", "-e", CHECK_BUS], {
+        env: { ...env, AWS_ENDPOINT_URL: server, HTTPS_PROXY: proxy },
+      }).exited,
+  };
+
+  async function reached(client, host, startProxy, place, env) {
+    let requests = 0;
+    const { port } = await serveHttps(SERVER, (_, response) => {
+      requests++;
+      response.writeHead(403).end("{}");
+    });
+    const proxy = await startProxy(port, place);
+    const { stderr } = await CLIENTS[client](`https://${host}:${port}`, proxy.url, {
+      NODE_EXTRA_CA_CERTS: authorities,
+      ...env,
+    });
+    expect(requests, stderr).toBeGreaterThan(0);
+    return proxy.tunnels[0].replace(`:${port}`, "");
+  }
+
+  test.each(["[::1]", "127.0.0.1"])("a server at %s is reached", async (host) => {
+    expect(await reached("Kubernetes", host, httpProxy)).toBe(host);
+  });
+
+  test.each(
+    Object.keys(CLIENTS).flatMap((client) => [
+      [client, "at an IPv6 address", httpProxy, { host: "::1" }],
+      [client, "for SOCKS5 at an IPv6 address", socksProxy, { host: "::1" }],
+      [client, "with TLS at an IPv4 address", httpProxy, { tls: PROXY }],
+      [client, "with TLS at an IPv6 address", httpProxy, { tls: PROXY, host: "::1" }],
+    ]),
+  )("the %s client can use one %s", async (client, _, startProxy, place) => {
+    expect(await reached(client, `api.${DOMAIN}`, startProxy, place)).toBe(`api.${DOMAIN}`);
+  });
+
+  test.each(Object.keys(CLIENTS))(
+    "the %s client keeps a tunnel whose TLS reply came while it was busy",
+    async (client) => {
+      const busy = scratchFile(
+        `const tls = require("node:tls"), { connect } = tls;
+      const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
+      tls.connect = (...args) => { const socket = connect(...args); stall(); process.nextTick(stall); return socket; };
+      require("node:module").syncBuiltinESMExports();`,
+        "busy.cjs",
+      );
+      await reached(client, `api.${DOMAIN}`, httpProxy, {}, { NODE_OPTIONS: `--require ${busy}` });
+    },
+  );
+
+  const get = async (url, options) => {
+    const [response] = await once((url.startsWith("https:") ? https : http).get(url, options), "response");
+    return text(response);
+  };
+
+  test.each([
+    ["HTTP", httpProxy],
+    ["SOCKS5", socksProxy],
+  ])("by %s, an answer may take longer than an idle connection lasts", async (_, startProxy) => {
+    const { server, port } = await serveHttps(SERVER);
+    const url = new URL(`https://api.${DOMAIN}`);
+    const agent = agentFor(url, parseProxy("it", (await startProxy(port)).url), { ca: SERVER.cert });
+    const request = https.get(url, { agent });
+    const [[{ socket: tunnel }], [, response]] = await Promise.all([once(request, "proxy"), once(server, "request")]);
+    for (const socket of [tunnel, request.socket]) socket.emit("timeout");
+    response.end("late");
+    expect(await text((await once(request, "response"))[0])).toBe("late");
+  });
+
+  test("environmentAgent chooses for each request, keeps its connections, and fails on a refusal", async () => {
+    const { port } = await serveHttps(SERVER, (_, response) => response.end("secure"));
+    const plain = await serveHttp((_, response) => response.end("plain"));
+    const [proxy, refusing] = [await httpProxy(port), await serveHttp()];
+    refusing.server.on("connect", (_, socket) => socket.end("HTTP/1.1 403 Forbidden\r\n\r\n"));
+    for (const [name, value] of Object.entries({ HTTPS_PROXY: proxy.url, HTTP_PROXY: refusing.url, NO_PROXY: "," })) {
+      vi.stubEnv(name, value);
+    }
+    onTestFinished(() => vi.unstubAllEnvs());
+    const options = { agent: environmentAgent(), ca: SERVER.cert };
+
+    for (const url of [`https://a.${DOMAIN}`, `https://a.${DOMAIN}`, `https://127.0.0.1:${port}`]) {
+      expect(await get(url, options)).toBe("secure");
+    }
+    expect(await get(plain.url, options)).toBe("plain");
+    expect(proxy.tunnels).toEqual([`a.${DOMAIN}:443`]);
+    await expect(get(`http://a.${DOMAIN}`, options)).rejects.toThrow("the proxy answered 403");
+  });
+});
+
+test("no bundle holds hpagent, which the Kubernetes client imports", () => {
+  const bundles = readdirSync(DIST, { recursive: true }).filter((file) => file.endsWith(".js"));
+  const holding = (words) => bundles.filter((file) => readFileSync(join(DIST, file), "utf8").includes(words));
+  expect(holding("the proxy answered")).toContain("fleet-status.js");
+  expect(holding("Bad response: ")).toEqual([]);
 });

@@ -3,7 +3,8 @@ import http from "node:http";
 import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
-import { codeOf, messageOf } from "../errors.ts";
+import { codeOf } from "../errors.ts";
+import { ProxyRefusal } from "../proxy/agent.ts";
 import { type Credential, Credentials } from "./auth/credentials.ts";
 import type { KubeconfigSource } from "./auth/kubeconfig.ts";
 import { type ApiRequest, type ApiResponse, type Transport, Unreachable } from "./transport.ts";
@@ -98,8 +99,7 @@ function open({ server, proxy, options }: Credential, request: ApiRequest): Exch
 }
 
 function causeOf(error: unknown): string {
-  const refusal = /^Bad response: (\d+)$/.exec(messageOf(error));
-  return refusal ? `the proxy answered ${refusal[1]}` : (codeOf(error) ?? "connection failed");
+  return error instanceof ProxyRefusal ? error.message : (codeOf(error) ?? "connection failed");
 }
 
 async function* bodyOf(response: http.IncomingMessage, explain: Exchange["explain"]): AsyncIterable<string> {

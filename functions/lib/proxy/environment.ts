@@ -23,7 +23,8 @@ export function proxyFor(target: URL, variables: NodeJS.ProcessEnv = process.env
 export function parseProxy(origin: string, address: string): URL {
   // SOCKS5 has the proxy look names up in Go, which Node's library calls socks5h.
   const proxy = URL.parse(address.includes("://") ? address.replace(/^socks5:/i, "socks5h:") : `http://${address}`);
-  if (proxy?.hostname && PROTOCOLS.includes(proxy.protocol)) return proxy;
+  const badEscape = /%(?![\da-f]{2})/i.test(address);
+  if (proxy?.hostname && PROTOCOLS.includes(proxy.protocol) && !badEscape) return proxy;
   throw new Problem(`${origin} is not a proxy's address; give an http://, https:// or socks5:// URL`);
 }
 

@@ -4,9 +4,8 @@ import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext } from "node:tls";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { codeOf, Problem } from "../../errors.ts";
+import { agentFor } from "../../proxy/agent.ts";
 import { type KubeContext, takesCredential, type UserEntry } from "./kubeconfig.ts";
-
-const IDLE_SOCKET_MS = 30_000;
 
 export interface RequestOptions {
   readonly headers: http.OutgoingHttpHeaders;
@@ -16,17 +15,16 @@ export interface RequestOptions {
 
 /** The headers and a new keep-alive agent for a context whose files are read in and whose plugin has run. */
 export async function requestOptions({ cluster, user }: KubeContext, proxy: URL | undefined): Promise<RequestOptions> {
-  const { href, protocol } = new URL(cluster.server);
+  const server = new URL(cluster.server);
   const serverName = cluster["tls-server-name"];
   const config = new KubeConfig();
   config.loadFromClusterAndUser(
     {
       name: "cluster",
-      server: href,
+      server: server.href,
       caData: cluster["certificate-authority-data"],
-      skipTLSVerify: cluster["insecure-skip-tls-verify"] || protocol === "http:",
+      skipTLSVerify: cluster["insecure-skip-tls-verify"] || server.protocol === "http:",
       tlsServerName: isIP(serverName) ? undefined : serverName,
-      proxyUrl: proxy?.href,
     },
     {
       name: "user",
@@ -42,7 +40,7 @@ export async function requestOptions({ cluster, user }: KubeContext, proxy: URL 
   );
 
   const headers = { ...impersonation(user), ...(!cluster["disable-compression"] && { "accept-encoding": "gzip" }) };
-  const options: https.RequestOptions = { headers, timeout: IDLE_SOCKET_MS };
+  const options: https.RequestOptions = { headers };
   try {
     await config.applyToHTTPSOptions(options);
     // Found here, these are faults of the kubeconfig. Found in a request, they would look like bugs.
@@ -56,9 +54,16 @@ export async function requestOptions({ cluster, user }: KubeContext, proxy: URL 
     );
   }
 
-  const agent = Object.assign(options.agent as https.Agent, { keepAlive: true });
-  // TLS cannot send an address as a server name, but the certificate can still be checked against it.
-  if (isIP(serverName)) agent.options.checkServerIdentity = (_, cert) => checkServerIdentity(serverName, cert);
+  const { ca, cert, key, rejectUnauthorized = true, servername } = options;
+  const agent = agentFor(server, proxy, {
+    ca,
+    cert,
+    key,
+    rejectUnauthorized,
+    servername,
+    // TLS cannot send an address as a server name, but the certificate can still be checked against it.
+    ...(isIP(serverName) && { checkServerIdentity: (_, peer) => checkServerIdentity(serverName, peer) }),
+  });
   return { headers, agent, ...(options.auth && { auth: options.auth }) };
 }
 
