@@ -37,6 +37,8 @@ test("a server URL keeps its path, answers may be gzipped, and one connection se
 
 test.each([
   ["refuses", (socket) => socket.end("HTTP/1.1 407 Log in\r\n\r\n"), 60_000, "the proxy answered 407"],
+  ["answers 404", (socket) => socket.end("HTTP/1.1 404 No\r\n\r\n"), 60_000, "the proxy answered 404"],
+  ["redirects", (socket) => socket.end("HTTP/1.1 302 Go\r\n\r\n"), 60_000, "the proxy answered 302"],
   ["never answers", () => {}, 100, "no answer in 0.1 s"],
 ])("a proxy that %s is named, without its password", async (_, answer, deadlineMs, cause) => {
   const proxy = await serveHttp();
@@ -69,12 +71,9 @@ test("a request on a connection that the server has dropped is sent again", asyn
   expect([await get(), await get()]).toEqual([1, 1]);
 });
 
-test("a proxy on loopback gets the token only if its entry waives TLS", async () => {
+test.each([{}, { "insecure-skip-tls-verify": true }])("an http:// server with %j gets no token", async (cluster) => {
   const echo = (request, response) => response.end(JSON.stringify([request.headers.authorization]));
-  expect(await (await behind(echo)).get()).toEqual([null]);
-  expect(await (await behind(echo, { cluster: { "insecure-skip-tls-verify": true } })).get()).toEqual([
-    "Bearer secret-token",
-  ]);
+  expect(await (await behind(echo, { cluster })).get()).toEqual([null]);
 });
 
 test("a page that is too large to hold is asked for again, smaller, and the size grows back", async () => {

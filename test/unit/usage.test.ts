@@ -39,10 +39,7 @@ test.each([
     ],
     "ENOENT /missing.crt",
   ],
-  [
-    ["check", ...using(kubeconfigText({ cluster: { server: website.url, "insecure-skip-tls-verify": true } }))],
-    "the answer is not JSON",
-  ],
+  [["check", ...using(kubeconfigText({ cluster: { server: website.url } }))], "the answer is not JSON"],
   ...[["check"], ["backfill"], ["run"], ["forward", "--bus", "b"], ["show", "web"]].map((command) => [
     [...command, "--kubeconfig", nowhere],
     "cannot reach the API server at https://127.0.0.1:1 (ECONNREFUSED); check",

@@ -82,11 +82,9 @@ export interface KubeconfigSource {
   readonly keepMs: number;
 }
 
-/** As in kubectl, no credential crosses a network without TLS. A local proxy gets one if its entry waives TLS. */
+/** As in kubectl, no credential is sent without TLS. */
 export function takesCredential(cluster: ClusterEntry): boolean {
-  const { protocol, hostname } = new URL(cluster.server);
-  const isLocal = /^(?:localhost|127(?:\.\d+){3}|\[::1\])$/.test(hostname);
-  return protocol === "https:" || (isLocal && cluster["insecure-skip-tls-verify"] && !cluster["proxy-url"]);
+  return new URL(cluster.server).protocol === "https:";
 }
 
 export function unreadableKubeconfig(origin: string, cause: string | undefined): Problem {
