@@ -11,6 +11,7 @@ import { measured } from "./size.ts";
 export interface Source extends KubeObject {
   readonly kind: "GitRepo" | "HelmOp";
   readonly uid: string;
+  readonly createdAt: number | undefined;
   readonly labels: Labels;
   /** The address of its git or chart repository, which can hold a password: never print it. */
   readonly repo: string;
@@ -72,7 +73,7 @@ const countsShape = {
 };
 
 const rawSchema = measured({
-  metadata: metadata.extend({ uid: text, generation: count }),
+  metadata: metadata.extend({ uid: text, creationTimestamp: time, generation: count }),
   spec: struct({
     repo: text,
     branch: text,
@@ -124,6 +125,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
     return {
       kind,
       uid: metadata.uid,
+      createdAt: metadata.creationTimestamp,
       labels: metadata.labels,
       repo: git ? spec.repo : spec.helm.repo,
       branch: spec.branch,

@@ -1,0 +1,60 @@
+import * as z from "zod";
+import { TRANSITION_TYPES } from "./record.ts";
+import { rolloutStatusSchema } from "./status.ts";
+
+/** The `source` on a bus. Our own rules match another, so no notification can start one of our functions. */
+export const NOTIFICATION_SOURCE = "fleet-status.rollout";
+
+/** The body of a webhook, and the `detail` of an event on a bus: a structured CloudEvent. */
+export const notificationSchema = z.object({
+  specversion: z.literal("1.0"),
+  /** A repeat has the same one. */
+  id: z.string(),
+  /** Such as `/namespaces/fleet-default/gitrepos/shop`. */
+  source: z.string(),
+  type: z.templateLiteral([`${NOTIFICATION_SOURCE}.`, z.enum(TRANSITION_TYPES)]),
+  /** The revision, where there is one. */
+  subject: z.string().optional(),
+  time: z.iso.datetime(),
+  datacontenttype: z.literal("application/json"),
+  /** Orders the events of one source. As CloudEvents asks, it is padded so that it sorts as text. */
+  sequence: z.string().regex(/^\d{10}$/),
+  rollback: z.boolean(),
+  unchanged: z.boolean(),
+  data: rolloutStatusSchema,
+});
+
+/** Stored as text, and read as milliseconds. */
+const time = z.codec(z.iso.datetime(), z.number(), {
+  decode: (text) => Date.parse(text),
+  encode: (ms) => new Date(ms).toISOString(),
+});
+
+const failures = z.int().nonnegative();
+
+/** Where one destination stands with one record. */
+const deliverySchema = z.object({
+  name: z.string(),
+  /** When the destination was added. What happened earlier is not sent to it. */
+  addedAt: time,
+  /** The first transition that it has yet to be told. */
+  owed: z.object({ sequence: z.int().positive(), notBefore: time, failures }).optional(),
+  /** Someone is sending that transition. While any record has a claim, nobody else sends to the destination. */
+  claim: z.object({ by: z.string(), until: time }).optional(),
+  /** What the last request left of the destination's rate limit or back-off. The latest of any record holds for all. */
+  pause: z.object({ until: time, failures }).optional(),
+});
+
+/** `status.notified` of a FleetRollout. It shows what is owed to whom, and holds nothing secret. */
+export const notifiedSchema = z.object({
+  /** Nobody is owed a transition up to this one. */
+  sequence: z.int().nonnegative(),
+  /** Transitions up to this one have been matched against the destinations. */
+  routed: z.int().nonnegative(),
+  /** A list, so that a merge patch replaces it whole. */
+  destinations: z.array(deliverySchema),
+});
+
+export type Notification = z.infer<typeof notificationSchema>;
+export type Delivery = z.output<typeof deliverySchema>;
+export type Notified = z.output<typeof notifiedSchema>;
