@@ -148,19 +148,38 @@ describe("through a proxy", () => {
     expect(await reached(client, `api.${DOMAIN}`, startProxy, place)).toBe(`api.${DOMAIN}`);
   });
 
-  test.each(Object.keys(CLIENTS))(
-    "the %s client keeps a tunnel whose TLS reply came while it was busy",
-    async (client) => {
-      const busy = scratchFile(
-        `const tls = require("node:tls"), { connect } = tls;
-      const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 200);
-      tls.connect = (...args) => { const socket = connect(...args); stall(); process.nextTick(stall); return socket; };
-      require("node:module").syncBuiltinESMExports();`,
-        "busy.cjs",
-      );
-      await reached(client, `api.${DOMAIN}`, httpProxy, {}, { NODE_OPTIONS: `--require ${busy}` });
-    },
+  // The server's greeting, and later its session tickets, arrive while the client stands still.
+  const BUSY = scratchFile(
+    `const tls = require("node:tls"), { connect } = tls;
+    const stall = () => Atomics.wait(new Int32Array(new SharedArrayBuffer(4)), 0, 0, 100);
+    tls.connect = (...args) => {
+      const socket = connect(...args).once("secureConnect", () => process.nextTick(stall));
+      stall();
+      return socket;
+    };
+    require("node:module").syncBuiltinESMExports();`,
+    "busy.cjs",
   );
+
+  test.each(
+    Object.keys(CLIENTS).flatMap((client) => [
+      [client, "HTTP", httpProxy, {}],
+      [client, "HTTPS", httpProxy, { tls: PROXY }],
+      [client, "SOCKS5", socksProxy, {}],
+    ]),
+  )("a busy %s client keeps its fresh tunnel by %s", async (client, _, startProxy, place) => {
+    const env = { NODE_OPTIONS: `--require ${BUSY}` };
+    expect(await reached(client, `api.${DOMAIN}`, startProxy, place, env)).toBe(`api.${DOMAIN}`);
+  });
+
+  test.each([
+    ["HTTP", httpProxy],
+    ["SOCKS5", socksProxy],
+  ])("by %s, a certificate for another name is refused", async (_, startProxy) => {
+    const proxy = await startProxy((await serveHttps(SERVER)).port);
+    const { stderr } = await CLIENTS.Kubernetes("https://other.invalid", proxy.url);
+    expect(stderr).toContain("ERR_TLS_CERT_ALTNAME_INVALID");
+  });
 
   const get = async (url, options) => {
     const [response] = await once((url.startsWith("https:") ? https : http).get(url, options), "response");

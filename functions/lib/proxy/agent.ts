@@ -1,3 +1,4 @@
+import { once } from "node:events";
 import http from "node:http";
 import https from "node:https";
 import { isIPv6, type Socket } from "node:net";
@@ -14,17 +15,34 @@ export class ProxyRefusal extends Error {
   override readonly name = "ProxyRefusal";
 }
 
-/** The library would pass the proxy's refusal off as the server's answer, where a 403 or 404 means something else. */
 class TunnelAgent extends HttpsProxyAgent<string> {
-  override connect(request: http.ClientRequest, options: AgentConnectOpts): Promise<Socket> {
+  override async connect(request: http.ClientRequest, options: AgentConnectOpts): Promise<Socket> {
     let status = 200;
     request.once("proxyConnect", ({ statusCode }: { statusCode: number }) => {
       status = statusCode;
     });
-    return super.connect(request, options).finally(() => {
+    const socket = await super.connect(request, options).finally(() => {
+      // The library would pass this off as the server's answer, where a 403 or 404 means something else.
       if (status !== 200) throw new ProxyRefusal(`the proxy answered ${status}`);
     });
+    return options.secureEndpoint ? afterHandshake(socket) : socket;
   }
+}
+
+class SocksAgent extends SocksProxyAgent {
+  override async connect(request: http.ClientRequest, options: AgentConnectOpts): Promise<Socket> {
+    const socket = await super.connect(request, options);
+    return options.secureEndpoint ? afterHandshake(socket) : socket;
+  }
+}
+
+/** Node 24.24 drops a socket that has unread bytes as a request gets it, even if they are the server's TLS greeting. */
+async function afterHandshake(socket: Socket): Promise<Socket> {
+  const giveUp = (): void => {
+    socket.destroy(Object.assign(new Error("the TLS handshake timed out"), { code: "ETIMEDOUT" }));
+  };
+  await once(socket.setTimeout(POOL.timeout, giveUp), "secureConnect");
+  return socket.off("timeout", giveUp);
 }
 
 /** A keep-alive agent for one server. `options` hold for that server, and not for a proxy that has TLS of its own. */
@@ -32,7 +50,7 @@ export function agentFor(server: URL, proxy: URL | undefined, options: https.Age
   if (!proxy) return new (server.protocol === "https:" ? https : http).Agent({ ...POOL, ...options });
   // Given a timeout of its own, the SOCKS library would end a quiet watch.
   const agent =
-    proxy.protocol === "socks5h:" ? new SocksProxyAgent(proxy, { keepAlive: true }) : new TunnelAgent(proxy, POOL);
+    proxy.protocol === "socks5h:" ? new SocksAgent(proxy, { keepAlive: true }) : new TunnelAgent(proxy, POOL);
   Object.assign(agent.options, POOL, options);
   agent.protocol = server.protocol;
   return agent;
