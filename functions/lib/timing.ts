@@ -11,11 +11,14 @@ export async function pause(ms: number, signal: AbortSignal): Promise<void> {
   await sleep(ms, undefined, { signal }).catch(() => {});
 }
 
-/** Waits for the work, `ms` at most. */
-export async function allow(ms: number, work: Promise<unknown>): Promise<void> {
+/** Waits for the work, `ms` at most. Returns its result, or undefined if the time ran out. */
+export async function allow<T>(ms: number, work: Promise<T>): Promise<T | undefined> {
   const done = new AbortController();
-  await Promise.race([work, pause(ms, done.signal)]);
-  done.abort();
+  try {
+    return await Promise.race([work, pause(ms, done.signal).then(() => undefined)]);
+  } finally {
+    done.abort();
+  }
 }
 
 /** For a signal that many requests and timers listen to at once. */

@@ -17,6 +17,7 @@ export class Telemetry {
   readonly publishFailures = this.#counter("publish_failures", "Events that were not accepted and stay pending", []);
   readonly outcomes = this.#counter("outcomes", "Targets that were not right, by outcome", ["slice", "outcome"]);
   readonly synced = this.#gauge("synced", "1 while every watch is synced", []);
+  readonly polling = this.#gauge("polling", "1 while a kind is listed, as its watches bring nothing", ["resource"]);
   readonly drifted = this.#gauge("drifted_targets", "Targets that were wrong when last compared", ["slice"]);
   readonly failed = this.#gauge("failed_targets", "Targets that cannot be computed or written", ["slice"]);
   readonly contested = this.#gauge("contested_scopes", "Scopes in which another writer disagrees with us", ["slice"]);

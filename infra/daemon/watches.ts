@@ -42,6 +42,7 @@ export class Watches {
       const resource = resourceName(model);
       telemetry.droppedChanges.inc({ resource }, 0);
       for (const how of ["resume", "relist"]) telemetry.watchRestarts.inc({ resource, how }, 0);
+      telemetry.polling.set({ resource }, 0);
       const watch = new Watch({
         client,
         table: store.table(model),
@@ -50,6 +51,11 @@ export class Watches {
         signal,
         pollMs,
         onRestart: (how) => telemetry.watchRestarts.inc({ resource, how }),
+        onPolling(polling) {
+          telemetry.polling.set({ resource }, Number(polling));
+          if (polling) telemetry.log("warn", "watches bring nothing; listing instead", { resource });
+          else telemetry.log("info", "watches work again", { resource });
+        },
         onFailure(error) {
           if (isFailure(error, "denied") && onDenied(error)) return;
           const relists = isFailure(error, "expired", "gone");

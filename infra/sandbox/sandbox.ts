@@ -89,7 +89,7 @@ export class Sandbox {
     return this.#write(`kubeconfig-${randomUUID().slice(0, 8)}`, JSON.stringify(config));
   }
 
-  async startApiServer(): Promise<void> {
+  async startApiServer(flags: readonly string[] = []): Promise<void> {
     const file = (name: string): string => join(this.folder, name);
     this.#apiServer = new Program(join(this.binaries, "kube-apiserver"), [
       `--etcd-servers=${this.#etcdUrl}`,
@@ -107,6 +107,7 @@ export class Sandbox {
       `--audit-policy-file=${file("audit-policy.json")}`,
       `--audit-log-path=${this.auditLog}`,
       "--audit-log-maxsize=10000",
+      ...flags,
     ]);
     await this.#apiServer.ready(async () => {
       // A new client each time: the certificate may be half written.

@@ -247,11 +247,11 @@ describe.each(MODES)("%s: cluster-counts", (mode) => {
     }));
 });
 
-test("the periodic sweep finds what a silent watch has missed", () =>
+test("the periodic sweep finds what a watch has missed, though other watches get through", () =>
   scenario("embedded", async (admin, installation, server) => {
     const send = server.send.bind(server);
     server.send = (request) =>
-      send({ ...request, path: request.path.replace("watch=true", "watch=true&labelSelector=no=one") });
+      send({ ...request, path: request.path.replace("?watch=true", "?watch=true&labelSelector=no=one") });
     await settled(admin, installation, [repo, deploymentOn("c")], { sweepEveryMs: 30 * MINUTE });
     await admin.patchStatus(deploymentOn("c"), { ready: false });
     const readyAfter = async (ms) => delay(ms).then(async () => (await admin.get(repo)).status.readyClusters);

@@ -94,7 +94,7 @@ export class SimulatedServer {
     const route = ROUTE.exec(pathname).groups;
     const id = `${route.root}/${route.plural}`;
     if (!this.#resources.has(id)) {
-      this.#resources.set(id, { objects: new Map(), log: [], watchers: new Set(), oldestVersion: 0, restarts: 0 });
+      this.#resources.set(id, { objects: new Map(), log: [], watchers: new Set(), oldestVersion: 2, restarts: 0 });
     }
     return { ...route, search: new URLSearchParams(search), resource: this.#resources.get(id) };
   }
@@ -166,7 +166,8 @@ export class SimulatedServer {
   async *#watch(path, signal) {
     const { namespace, search, resource } = this.#route(path);
     const selects = selection(namespace, search);
-    const from = Number(search.get("resourceVersion"));
+    const replays = search.get("resourceVersion") === "0";
+    const from = replays ? this.#version : Number(search.get("resourceVersion"));
     if (from < resource.oldestVersion) return yield `${JSON.stringify({ type: "ERROR", object: { code: 410 } })}\n`;
 
     const { restarts } = resource;
@@ -180,6 +181,8 @@ export class SimulatedServer {
     resource.watchers.add(wake);
     signal.addEventListener("abort", wake);
     try {
+      for (const object of replays ? [...resource.objects.values()].filter(selects) : [])
+        yield `${JSON.stringify({ type: "ADDED", object })}\n`;
       for (let next = resource.log.filter(({ version }) => version <= from).length; !timedOut; ) {
         signal.throwIfAborted();
         if (resource.restarts !== restarts) throw new Unreachable("the server restarted");

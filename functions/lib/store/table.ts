@@ -63,6 +63,11 @@ export class Table<T extends KubeObject = KubeObject> {
     return [...this.#objects];
   }
 
+  any(): T | undefined {
+    const [first] = this.#objects;
+    return first;
+  }
+
   inNamespace(namespace: string | undefined): T[] {
     return this.#objects.inNamespace(namespace);
   }

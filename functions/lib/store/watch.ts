@@ -6,16 +6,26 @@ import { isOlder, parseObject } from "../kube/model.ts";
 import { Unreachable } from "../kube/transport.ts";
 import { backoffMs, pause } from "../timing.ts";
 import { list } from "./listing.ts";
+import { watchesGetThrough } from "./probe.ts";
 import type { Table } from "./table.ts";
 
-const MIN_WATCH_SECONDS = 180;
+/** A swallowed watch is noticed when it ends, so watches are short. */
+const WATCH_SECONDS = { min: 60, max: 100 };
+/** A watch that ends with no event or bookmark in this time is followed by a probe. */
+const SILENCE_MS = 30_000;
+/** The least time between the lists that stand in for watches. A probe of an empty table can fail on a sound path. */
+const READ_GAP_MS = { filled: 5000, empty: 30_000 };
+/** Those lists take no more than this share of the time. */
+const READING_SHARE = 0.1;
+/** A table that cannot be listed this often is not ready. */
+const MAX_READ_GAP_MS = 150_000;
 const MAX_BACKOFF_MS = 10_000;
 /** A watch that ends sooner counts as a failure, so that a broken proxy cannot make us spin. */
 const HEALTHY_WATCH_MS = 1000;
 const VERSION_CHECK_GAP_MS = 60_000;
 export const POLL_MS = 20_000;
 
-type State = "list" | "watch" | "resume" | "unavailable";
+type State = "list" | "probe" | "watch" | "resume" | "unavailable";
 
 export interface WatchOptions {
   readonly client: KubeClient;
@@ -31,9 +41,14 @@ export interface WatchOptions {
   /** The table is syncing, and the watch will try again. */
   onFailure?(error: unknown): void;
   onRestart?(how: "resume" | "relist"): void;
+  /** Watches have stopped getting through, so that the table is kept by listing, or they work again. */
+  onPolling?(polling: boolean): void;
 }
 
-/** Keeps a table filled. It lists only when it must: a lost connection or a proxy's error resumes the watch. */
+/**
+ * Keeps a table filled. It lists only when it must: a lost connection or a proxy's error resumes the watch.
+ * While watches are accepted and bring nothing, it lists at intervals instead.
+ */
 export class Watch {
   /** Of the last event since the last list. The server's cache has reached it, but may never reach a list's version. */
   eventVersion: string | undefined;
@@ -43,6 +58,12 @@ export class Watch {
   #stream: AbortController | undefined;
   #mustList = false;
   #doubtsVersion = false;
+  /** When a watch or a probe last brought something. */
+  #heardAt = Number.NEGATIVE_INFINITY;
+  /** The last probe brought nothing, and no watch has since. */
+  #silent = false;
+  #polling = false;
+  #listMs = 0;
 
   constructor(options: WatchOptions) {
     this.#options = options;
@@ -73,16 +94,23 @@ export class Watch {
           table.markUnavailable(table.model.whenAbsent);
           return "unavailable";
         }
-        if (table.state.name === "syncing" && table.listed) onRestart?.("relist");
+        if (table.state.name === "syncing" && table.listed && !this.#silent) onRestart?.("relist");
         this.eventVersion = undefined;
+        const startedAt = performance.now();
         await list(client, table, query, { signal, notOlderThan: this.#options.notOlderThan });
+        this.#listMs = performance.now() - startedAt;
         this.#mustList = false;
-        return "watch";
+        return this.#silent ? "watch" : "probe";
       }
+      case "probe":
+        await this.#probe();
+        return "watch";
       case "watch":
-        await this.#follow();
+        await (this.#silent ? this.#followUntilNextList() : this.#follow());
         return "resume";
       case "resume":
+        await this.#probe();
+        if (this.#silent) return "list";
         await this.#checkVersion();
         onRestart?.("resume");
         return "watch";
@@ -95,16 +123,58 @@ export class Watch {
     }
   }
 
+  async #probe(): Promise<void> {
+    const { client, table, query, signal, onPolling } = this.#options;
+    if (performance.now() - this.#heardAt < SILENCE_MS) return;
+    if (await watchesGetThrough(client, table, query, signal)) return this.#heard();
+    this.#silent = true;
+    if (this.#polling || table.size === 0) return;
+    this.#polling = true;
+    onPolling?.(true);
+  }
+
+  #heard(): void {
+    this.#heardAt = performance.now();
+    this.#silent = false;
+    if (!this.#polling) return;
+    this.#polling = false;
+    this.#options.onPolling?.(false);
+  }
+
+  /** A watch stays open between two lists, and goes on as usual if it brings anything. */
+  async #followUntilNextList(): Promise<void> {
+    const { table, signal } = this.#options;
+    const gapMs = Math.max(table.size > 0 ? READ_GAP_MS.filled : READ_GAP_MS.empty, this.#listMs / READING_SHARE);
+    const listAt = performance.now() + gapMs;
+    table.markSynced(gapMs <= MAX_READ_GAP_MS);
+    let cut = false;
+    const timer = setTimeout(() => {
+      cut = this.#silent;
+      if (cut) this.#close();
+    }, gapMs);
+    try {
+      await this.#follow();
+    } catch (error) {
+      if (!cut) throw error;
+    } finally {
+      clearTimeout(timer);
+    }
+    if (this.#silent) await pause(Math.max(listAt - performance.now(), 0), signal);
+  }
+
   async #follow(): Promise<void> {
     const { table } = this.#options;
-    const [startedAt, seconds] = [performance.now(), Math.round(MIN_WATCH_SECONDS * (1 + Math.random()))];
+    const startedAt = performance.now();
+    const seconds = Math.round(WATCH_SECONDS.min + Math.random() * (WATCH_SECONDS.max - WATCH_SECONDS.min));
     const doubted = this.#doubtsVersion;
     this.#doubtsVersion = true;
     try {
       const events = await this.#open(table.version, seconds);
-      table.markSynced(true);
+      if (!this.#silent) table.markSynced(true);
       try {
         for await (const { type, object, resourceVersion } of events) {
+          if (this.#silent) table.markSynced(true);
+          this.#heard();
           const parsed = type === "BOOKMARK" ? undefined : parseObject(table.model, object);
           table.version = resourceVersion;
           this.eventVersion = resourceVersion;
@@ -121,7 +191,7 @@ export class Watch {
       this.#close();
     }
     if (performance.now() - startedAt >= HEALTHY_WATCH_MS) this.#failures = 0;
-    else await this.#backOff();
+    else if (!this.#silent) await this.#backOff();
   }
 
   #open(version: string, seconds: number): ReturnType<KubeClient["watch"]> {

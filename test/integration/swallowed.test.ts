@@ -1,0 +1,94 @@
+import { request as httpsRequest } from "node:https";
+import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { CLUSTER_GROUP } from "../../functions/lib/fleet/kinds.ts";
+import { KubeClient } from "../../functions/lib/kube/client.ts";
+import { HttpTransport } from "../../functions/lib/kube/http-transport.ts";
+import { watchesGetThrough } from "../../functions/lib/store/probe.ts";
+import { Store } from "../../functions/lib/store/store.ts";
+import { Watch } from "../../functions/lib/store/watch.ts";
+import { kubeconfigSource } from "../../infra/cli/kubeconfig.ts";
+import { FLEET_CRDS, untilServed } from "../../infra/sandbox/crds.ts";
+import { until } from "../../infra/sandbox/until.ts";
+import { audit, startSandbox, transportTo } from "../support/control-plane.ts";
+import { kubeconfigText, scratchFile } from "../support/loopback.ts";
+import * as make from "../support/objects.ts";
+import { never } from "../support/reconcile.ts";
+import { certificate, serveHttps } from "../support/tls.ts";
+
+let sandbox;
+let workspaces = 0;
+beforeAll(async () => {
+  sandbox = await startSandbox(FLEET_CRDS);
+});
+afterAll(() => sandbox?.stop());
+
+/** Watches the groups of a new workspace, which starts with these. */
+async function watching(transport, ...names) {
+  const namespace = `w${++workspaces}`;
+  const add = (name) => sandbox.admin.create(make.fleetObject("ClusterGroup", namespace, name, {}));
+  await sandbox.admin.create(make.namespace(namespace));
+  for (const name of names) await add(name);
+  const [table, stopped, polling] = [new Store().table(CLUSTER_GROUP), new AbortController(), []];
+  onTestFinished(() => stopped.abort());
+  const options = { client: new KubeClient(transport), table, query: { namespace }, signal: stopped.signal };
+  void new Watch({ ...options, onPolling: (now) => polling.push(now) }).run();
+  await until("the table", () => table.state.name === "ready");
+  const sees = (name) => add(name).then(() => until(`the group ${name}`, () => table.get({ namespace, name })));
+  return { polling, sees };
+}
+
+const PROXIES = {
+  "holds it open in silence": (answer) => answer.resume(),
+  "ends it empty when the server does": (answer, response) => answer.resume().on("end", () => response.end()),
+  "ends it at once": (_, response) => response.end(),
+};
+
+test.for(Object.keys(PROXIES))("behind a proxy that takes a watch and %s, we list until it is mended", async (how) => {
+  let swallowing = true;
+  const { cluster } = await serveHttps(certificate("proxy"), (request, response) => {
+    const upstream = httpsRequest(
+      sandbox.server + request.url,
+      { headers: request.headers, ca: sandbox.ca },
+      (answer) => {
+        response.writeHead(answer.statusCode, answer.headers).flushHeaders();
+        if (swallowing && request.url.includes("watch=true")) PROXIES[how](answer, response);
+        else answer.pipe(response);
+      },
+    );
+    upstream.on("error", () => {}).end();
+    response.on("close", () => upstream.destroy());
+  });
+  const kubeconfig = scratchFile(kubeconfigText({ cluster, user: { token: sandbox.tokens["fleet-status"] } }));
+  const { polling, sees } = await watching(new HttpTransport(kubeconfigSource({ kubeconfig })), "first");
+  await sees("listed");
+  expect(polling).toEqual([true]);
+
+  swallowing = false;
+  await until("watches to work", () => polling.length === 2);
+  const requests = audit(sandbox);
+  await sees("watched");
+  expect([polling, requests().filter(({ verb }) => verb === "list")]).toEqual([[true, false], []]);
+});
+
+/** A probe that had brought nothing would have the watch report that, or list again, by the time it sees a group. */
+async function expectNoPolling(...names) {
+  const requests = audit(sandbox);
+  const { polling, sees } = await watching(transportTo(sandbox), ...names);
+  await sees("watched");
+  expect([polling, requests().filter(({ verb }) => verb === "list").length]).toEqual([[], 1]);
+}
+
+test("the server answers the probe, whether or not we know an object", async () => {
+  const client = new KubeClient(transportTo(sandbox));
+  const table = new Store().table(CLUSTER_GROUP);
+  expect(await watchesGetThrough(client, table, { namespace: "default" }, never)).toBe(true);
+  await expectNoPolling("first");
+});
+
+test("a server without a watch cache is watched, not polled", async () => {
+  await sandbox.stopApiServer();
+  await sandbox.startApiServer(["--watch-cache=false"]);
+  await untilServed(sandbox.admin, FLEET_CRDS);
+  await expectNoPolling("first");
+  await expectNoPolling();
+});
