@@ -90,14 +90,20 @@ function parseQuorum(text: string): Quorum {
   return percent > 0 && percent <= 100 ? { percent } : refuse("Give a number from 1, or a share such as 95%.");
 }
 
+function parseNamespace(text: string): string {
+  return namespaceName.safeParse(text).success ? text : refuse("That is not a valid namespace name.");
+}
+
 const nonEmpty = (text: string): string => text || refuse("It is empty.");
 
 export const FLAGS = {
   kubeconfig: new Option("--kubeconfig <file>", "else KUBECONFIG, ~/.kube/config, or in-cluster").argParser(nonEmpty),
   context: new Option("--context <name>", "the kubeconfig's context to use").argParser(nonEmpty),
-  namespace: new Option("-n, --namespace <name>", "one workspace only (default: all)").argParser((text) =>
-    namespaceName.safeParse(text).success ? text : refuse("That is not a valid namespace name."),
+  namespace: new Option("-n, --namespace <name>", "one workspace only (default: all)").argParser(
+    (text, earlier?: string) =>
+      earlier === undefined ? parseNamespace(text) : refuse("This command serves one workspace, or all. Give -n once."),
   ),
+  allNamespaces: new Option("-A, --all-namespaces", "every workspace, which is the default").conflicts("namespace"),
   slice: new Option("--slice <name>", `repeatable: ${SLICE_NAMES.join(", ")} (default: all)`).argParser(
     (text, earlier: string[] = []) =>
       SLICE_NAMES.includes(text) ? [...earlier, text] : refuse(`The slices are ${SLICE_NAMES.join(", ")}.`),

@@ -1,15 +1,18 @@
-import { Command, type Option } from "commander";
+import { Argument, Command, type Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
 import { FLAGS, parseAwaited, parseShown } from "./flags.ts";
 import { printableLines } from "./output/terminal.ts";
 
-const CLUSTER = [FLAGS.kubeconfig, FLAGS.context, FLAGS.namespace];
+const CLUSTER = [FLAGS.kubeconfig, FLAGS.context, FLAGS.namespace, FLAGS.allNamespaces];
 const COMPUTATION = [FLAGS.slice, FLAGS.capiSelector, FLAGS.fleetVersion];
 const JUDGING = [FLAGS.checkInInterval, FLAGS.asOf, FLAGS.output];
 
 /** Each command is loaded when it runs, so that none pays for another's libraries. */
-export function buildProgram(): Command {
-  const program = new Command("fleet-status")
+export function buildProgram(invokedAs = "fleet-status"): Command {
+  const examples = (uses: readonly string[]): string =>
+    `\nExamples:\n${uses.map((use) => `  ${invokedAs} ${use}`).join("\n")}`;
+
+  const program = new Command(invokedAs)
     .description("Tells the truth about Rancher Fleet's rollouts, and keeps its status right.")
     .version(manifest.version)
     .configureOutput({ outputError: (message, write) => write(printableLines(message)) })
@@ -81,9 +84,14 @@ export function buildProgram(): Command {
     ["forward --bus fleet-status-prod", "forward --bus fleet-status-prod -n fleet-default"],
   ).action(async (flags) => (await import("./commands/forward.ts")).forward(flags));
 
-  return program;
-}
+  command(
+    "completion",
+    "Print a script that makes a shell complete commands and flags.",
+    [],
+    ["completion fish > ~/.config/fish/completions/fleet-status.fish"],
+  )
+    .addArgument(new Argument("<shell>", "the shell that will read it").choices(["bash", "zsh", "fish"]))
+    .action(async (shell) => (await import("./commands/completion.ts")).printScript(shell));
 
-function examples(uses: readonly string[]): string {
-  return `\nExamples:\n${uses.map((use) => `  fleet-status ${use}`).join("\n")}`;
+  return program;
 }

@@ -1,0 +1,29 @@
+import { script } from "@bomb.sh/tab";
+import tab from "@bomb.sh/tab/commander";
+import type { Command } from "commander";
+import { commandFirst } from "../arguments.ts";
+
+export function printScript(shell: string): void {
+  script(shell, "fleet-status", "fleet-status");
+  // Without this, bash would offer no file names.
+  if (shell === "bash") process.stdout.write("complete -o default -F __fleet_status_complete fleet-status\n");
+}
+
+/** Answers that script, or kubectl, with what the last of these words could become. Both speak Cobra's protocol. */
+export function complete(program: Command, words: readonly string[]): void {
+  const earlier = words.slice(0, -1);
+  if (takesPath(program, earlier.at(-1))) {
+    // No suggestions and no directive: the shell offers file names.
+    process.stdout.write(":0\n");
+    return;
+  }
+  const completer = tab(program);
+  completer.commands.delete("complete");
+  completer.parse([...commandFirst(program, earlier), words.at(-1) ?? ""]);
+}
+
+function takesPath(program: Command, word = ""): boolean {
+  return program.commands
+    .flatMap(({ options }) => options)
+    .some(({ short, long, flags }) => [short, long].includes(word) && /<(file|path|dir)>$/.test(flags));
+}
