@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { FLEET_CRDS } from "../../infra/sandbox/crds.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { cli, cliJson, daemon, EXECUTABLE, launch } from "../support/cli.ts";
+import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.ts";
 import { audit, createAll, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
 import { kubeconfigText, scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
@@ -120,7 +120,7 @@ test("an interrupted backfill says what it wrote", async () => {
   await createAll(admin, [make.namespace("interrupted"), ...groups]);
   const flags = ["-n", "interrupted", "--slice", "group-count", "--kubeconfig", sandbox.kubeconfig()];
   const requests = audit(sandbox);
-  const running = launch(process.execPath, [EXECUTABLE, "backfill", "-o", "json", ...flags]);
+  const running = launch(NODE, [EXECUTABLE, "backfill", "-o", "json", ...flags]);
   await until("a write", () => requests().some(isWrite));
   running.child.kill("SIGINT");
   const { code, stdout, stderr } = await running.exited;

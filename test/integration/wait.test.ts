@@ -1,7 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { cli, cliJson, daemon, EXECUTABLE, launch } from "../support/cli.ts";
+import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.ts";
 import { audit, createAll, fleetCrds, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
 import * as make from "../support/objects.ts";
 import { fleetConfig, NEW, OLD } from "../support/sites.ts";
@@ -55,7 +55,7 @@ async function site(clusters = ["a", "b", "c"]) {
 }
 
 function waiting(...args) {
-  const running = launch(process.execPath, [EXECUTABLE, "wait", "web", "--revision", NEW, ...args]);
+  const running = launch(NODE, [EXECUTABLE, "wait", "web", "--revision", NEW, ...args]);
   const says = (text) =>
     until(
       () => `"${text}" in:\n${running.stderr}`,

@@ -1,7 +1,7 @@
 import { fork } from "node:child_process";
 import { once } from "node:events";
 import { SLICES } from "../../functions/slices.ts";
-import { ISOLATED_ENV, ROOT } from "./cli.ts";
+import { ISOLATED_ENV, NODE, ROOT } from "./cli.ts";
 
 export const STAGE_ENV = {
   FLEET_STATUS_SLICES: SLICES.map(({ name }) => name).join(","),
@@ -10,7 +10,7 @@ export const STAGE_ENV = {
 };
 
 /** A function's bundle in a process of its own. Like a Lambda instance, it takes one invocation at a time. */
-export function lambdaInstance(bundle, env, { node = process.execPath, timeoutMs: defaultTimeoutMs = 300_000 } = {}) {
+export function lambdaInstance(bundle, env, { node = NODE, timeoutMs: defaultTimeoutMs = 300_000 } = {}) {
   const child = fork(`${ROOT}test/support/lambda-runtime.mjs`, [bundle], {
     execPath: node,
     execArgv: [],

@@ -1,7 +1,7 @@
 import { readFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
 import { styleOf } from "../../infra/cli/output/terminal.ts";
-import { cli, cliJson, EXECUTABLE, launch, ROOT } from "../support/cli.ts";
+import { cli, cliJson, EXECUTABLE, launch, NODE, ROOT } from "../support/cli.ts";
 import { scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { SHOWCASE } from "../support/showcase.ts";
@@ -78,14 +78,7 @@ test("colour needs a terminal, and NO_COLOR holds", () => {
 });
 
 test("a closed pipe is quiet, and the exit code stands", async () => {
-  const running = launch(process.execPath, [
-    EXECUTABLE,
-    "check",
-    "-f",
-    scratchFile(JSON.stringify(crowd)),
-    "-o",
-    "json",
-  ]);
+  const running = launch(NODE, [EXECUTABLE, "check", "-f", scratchFile(JSON.stringify(crowd)), "-o", "json"]);
   running.child.stdout.once("data", () => running.child.stdout.destroy());
   expect(await running.exited).toMatchObject({ code: 1, stderr: "" });
 });

@@ -4,7 +4,7 @@ import { closeSync, constants, existsSync, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
 import { SLICES } from "../../functions/slices.ts";
-import { cli, EXECUTABLE, launch, ROOT } from "../support/cli.ts";
+import { cli, EXECUTABLE, launch, NODE, ROOT } from "../support/cli.ts";
 import { STAGE_ENV } from "../support/lambda.ts";
 import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
 
@@ -13,7 +13,7 @@ import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loop
 const DRIFTED = ["check", "-f", `${ROOT}test/cases/01.objects.json`];
 
 /** Runs the executable as "$@" in a line of shell. */
-const inShell = (line, args) => launch("sh", ["-c", line, "sh", process.execPath, EXECUTABLE, ...args]);
+const inShell = (line, args) => launch("sh", ["-c", line, "sh", NODE, EXECUTABLE, ...args]);
 
 describe("a failure to write gives one line and exit 2", () => {
   test.runIf(existsSync("/dev/full")).each([[DRIFTED], [[...DRIFTED, "-o", "json"]], [["--help"]]])(
@@ -34,7 +34,7 @@ describe("a failure to write gives one line and exit 2", () => {
   });
 
   test("but a reader that has left changes nothing", async () => {
-    const running = launch(process.execPath, [EXECUTABLE, ...DRIFTED]);
+    const running = launch(NODE, [EXECUTABLE, ...DRIFTED]);
     running.child.stdout.destroy();
     expect(await running.exited).toMatchObject({ code: 1, stderr: "" });
   });
@@ -56,7 +56,7 @@ test.each([[EXECUTABLE, ...DRIFTED], ...SLICES.map(({ name }) => [`${ROOT}dist/f
   "%s loads nothing that Node deprecates",
   async (...args) => {
     // With this flag Node 20 warns of what later versions warn of by default.
-    const running = launch(process.execPath, ["--pending-deprecation", ...args], { env: STAGE_ENV });
+    const running = launch(NODE, ["--pending-deprecation", ...args], { env: STAGE_ENV });
     expect((await running.exited).stderr).toBe("");
   },
 );
@@ -99,14 +99,14 @@ describe("the log", () => {
 
   test("on a terminal that nobody reads does not stop the process", async () => {
     const done = join(scratch(), "done");
-    const words = [process.execPath, ...logging(`(await import("node:fs")).writeFileSync("${done}", "");`)];
+    const words = [NODE, ...logging(`(await import("node:fs")).writeFileSync("${done}", "");`)];
     const { child } = launch("sh", ["-c", `exec script -qec '${words.join(" ")}' /dev/null >${blockedPipe()}`]);
     onTestFinished(() => child.kill("SIGKILL"));
     await expect.poll(() => existsSync(done), { timeout: 30_000 }).toBe(true);
   });
 
   test("keeps the first lines, counts the rest once it drains, and is flushed at exit", async () => {
-    const running = launch(process.execPath, logging(`console.log("done"); await flushStderr(); process.exit();`));
+    const running = launch(NODE, logging(`console.log("done"); await flushStderr(); process.exit();`));
     running.child.stderr.pause();
     await once(running.child.stdout, "data");
     running.child.stderr.resume();
