@@ -1,46 +1,45 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
 import { listOf, text, time } from "../kube/fields.ts";
+import { withoutCredentials } from "./redact/credentials.ts";
+import { LEFT_OUT, withoutQuotations } from "./redact/quotations.ts";
 
-const MAX_MESSAGE_CHARS = 400;
-/** Bounds the work of the patterns below. Each of them also matches a quotation that was cut short. */
-const MAX_READ_CHARS = 4000;
+/** A long message keeps its start, which says what failed, and its end, which says why. */
+const HEAD_CHARS = 300;
+const TAIL_CHARS = 300;
 
-/** The ways in which Fleet, Helm and the API server quote a manifest or a credential, and what takes their place. */
-const QUOTATIONS: readonly (readonly [RegExp, string])[] = [
-  [/ modified [{[].*/s, " modified"],
-  [
-    /\b((?:Invalid|Unsupported|Duplicate) value:|Value:)\s?(?:"(?:[^"\\]|\\.)*"?|[\w.&*[\]]*[{[](?:.*[}\]](?=: )|.*)|[^\s:]+)/gs,
-    "$1 (value)",
-  ],
-  [/(?:\{\s*\\*"|\bmap\[|&[\w.]*\{)(?:.*[}\]](?=: )|.*)/s, "(value)"],
-  [/(- at '[^']*': )'.*/s, "$1(value)"],
-  [/(unknown anchor )'[^']*'?/g, "$1(value)"],
-  [/(!!\w+) `[^`]*`?/g, "$1 (value)"],
-  [/(error found in #\d+ byte of).*/s, "$1 (value)"],
-  [/(:\/\/)[^\s/]*@/g, "$1"],
-  [/(:\/\/[^\s?"]*)\?[^\s"]*/g, "$1"],
-];
+const LOGGED_FAILURE = /(?:^|time="[^"\n]{0,40}" )level=(?:fatal|error) msg=(.*)/gm;
+const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", '"': '"', "\\": "\\" };
+/** The API server's examples of a valid name, which are long and all quotations. */
+const EXAMPLES = / \((?:e\.g\. '[^\n()]{0,200})?regex used for validation is '[^\n']{0,200}'\)/g;
+const NUMBER = /\b((?:Invalid|Unsupported|Duplicate) value: |(?:\w{0,12}imum|multipleOf): got )[^\s:,(]+/g;
 
-/** A message of Fleet's as one short line, without what it quotes of users' manifests. */
+/** A message of Fleet's as one short line, without what it quotes of users' manifests, values and credentials. */
 export function safeMessage(message: string): string {
-  // Before Fleet 0.12 a failed Job's message is its whole log.
-  const fatal = message.lastIndexOf("level=fatal msg=");
-  const read =
-    fatal < 0
-      ? message
-      : message
-          .slice(fatal)
-          .replace(/^level=fatal msg="?|"\s*$/g, "")
-          .replaceAll('\\"', '"');
-  const line = QUOTATIONS.reduce(
-    (rest, [pattern, stand]) => rest.replace(pattern, stand),
-    read.slice(0, MAX_READ_CHARS),
-  )
-    .replace(/[ \t\n]+/g, " ")
+  const line = withoutQuotations(failureIn(message).replace(EXAMPLES, ""))
+    .replace(/\s+/g, " ")
+    .replace(NUMBER, `$1${LEFT_OUT}`)
+    .replaceAll(` modified ${LEFT_OUT}`, " modified")
     .trim();
   // A slice would keep the whole message alive, and a copy does not.
-  return intern(structuredClone(line.length > MAX_MESSAGE_CHARS ? `${line.slice(0, MAX_MESSAGE_CHARS)}...` : line));
+  return line && intern(structuredClone(shortened(withoutCredentials(line))));
+}
+
+/** Before Fleet 0.12 a failed Job's message is its whole log. */
+function failureIn(message: string): string {
+  const logged = message.includes(" msg=") ? [...message.matchAll(LOGGED_FAILURE)].at(-1)?.[1] : undefined;
+  if (logged === undefined) return message;
+  return logged
+    .trim()
+    .replace(/^"|"$/g, "")
+    .replace(/\\(.)/g, (written, char: string) => ESCAPES[char] ?? written);
+}
+
+function shortened(line: string): string {
+  if (line.length <= HEAD_CHARS + TAIL_CHARS) return line;
+  const head = line.slice(0, HEAD_CHARS).replace(/ \S*$/, "");
+  const tail = line.slice(-TAIL_CHARS).replace(/^\S* /, "");
+  return `${head} ... ${tail}`;
 }
 
 export const timedConditions = listOf(
