@@ -3,7 +3,8 @@ import type { Scope } from "../../events/scope.ts";
 import type { Comparison } from "../../functions/lib/reconcile/evaluate.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
 import type { Brake } from "./brake.ts";
-import type { Key } from "./scheduler.ts";
+import type { Key } from "./pacing.ts";
+import type { JobResult } from "./scheduler.ts";
 
 /** What the controller keeps of one scope of one slice. */
 export class ScopeState implements Key {
@@ -20,6 +21,8 @@ export class ScopeState implements Key {
   conflictedAt: string | undefined;
   /** We have already waited a moment for the inputs to reach `writtenAt`. */
   waited = false;
+  /** It has not changed since `drifted` was counted. */
+  compared = false;
   drifted = 0;
   failed = 0;
 
@@ -54,6 +57,9 @@ export interface Work {
   readonly notOlderThan: SeenVersions | undefined;
 }
 
+/** For more jobs of a slice. `one` is the last for a while, so that job should cover every scope that waits. */
+export type Room = "plenty" | "one" | "none";
+
 /** What is done about drift: `run` repairs it, and `forward` announces it. */
 export interface Action {
   /** Whether it can do without reading the API server, given a store that is up to date. */
@@ -64,8 +70,10 @@ export interface Action {
   readonly trouble?: string | undefined;
   /** In how many milliseconds it wants to act on these findings: zero for now, and undefined for not at all. */
   wantsIn(finding: Drift): number | undefined;
-  /** Resolves to the scopes that should be tried again. Must not reject. */
-  act(work: Work): Promise<ScopeState[]>;
+  /** Resolves to a result for each of `found`. Must not reject. */
+  act(work: Work): Promise<JobResult[]>;
+  /** For an action whose work can outlast its jobs. */
+  room?(slice: Slice): Room;
   /** Someone wrote the scope's owned fields. */
   written?(tracked: ScopeState): void;
 }

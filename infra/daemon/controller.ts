@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
-import type { Cause } from "../../events/change-event.ts";
+import type { Cause, SeenVersions } from "../../events/change-event.ts";
 import { overlaps, type Scope, scopeKey } from "../../events/scope.ts";
 import { refKey, resourceName } from "../../functions/lib/kube/kind.ts";
 import { skipReason } from "../../functions/lib/reconcile/availability.ts";
-import { evaluate, scopesIn, targetsOf } from "../../functions/lib/reconcile/evaluate.ts";
+import { type Comparison, evaluate, scopesIn, targetsOf } from "../../functions/lib/reconcile/evaluate.ts";
 import { ownedValues } from "../../functions/lib/slice/owned.ts";
 import type { Settings } from "../../functions/lib/slice/settings.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
@@ -12,7 +12,8 @@ import type { ObjectChange } from "../../functions/lib/store/table.ts";
 import { type Action, type Drift, ScopeState } from "./action.ts";
 import { Brake } from "./brake.ts";
 import { batchFrom, hasCaughtUp, newest, seenVersions } from "./freshness.ts";
-import { isLarge, type Job, Scheduler } from "./scheduler.ts";
+import { isLarge } from "./pacing.ts";
+import { type Job, Scheduler } from "./scheduler.ts";
 import type { Telemetry } from "./telemetry.ts";
 import { type Trigger, triggersOf } from "./triggers.ts";
 import type { Watches } from "./watches.ts";
@@ -34,7 +35,10 @@ export interface ControllerOptions {
 
 /** Follows the store's changes, and hands each scope that has drifted to the action when the scheduler says so. */
 export class Controller {
-  readonly scheduler = new Scheduler<ScopeState>({ plan: (tracked, quietMs) => this.#plan(tracked, quietMs) });
+  readonly scheduler = new Scheduler<ScopeState>({
+    plan: (tracked, quietMs) => this.#plan(tracked, quietMs),
+    isFull: ({ slice }) => this.#options.action.room?.(slice) === "none",
+  });
   readonly #options: ControllerOptions;
   readonly #scopes = new Map<Slice, Map<string, ScopeState>>();
 
@@ -91,6 +95,7 @@ export class Controller {
       brake.release();
     }
     tracked.waited = false;
+    tracked.compared = false;
     if (this.scheduler.note(tracked, { written, yieldMs: yieldMs(slice, fleetReacts) })) {
       this.#options.telemetry.mergedChanges.inc({ slice: slice.name });
     }
@@ -98,19 +103,25 @@ export class Controller {
     if (written && !isLarge(tracked)) this.#wanted(tracked);
   }
 
-  /** Compares one scope with the store. Returns the findings if the action wants them now. */
-  #wanted(tracked: ScopeState): Drift | undefined {
+  #compare(tracked: ScopeState): Comparison {
     const { store, settings, action } = this.#options;
     const { slice, scope } = tracked;
     const findings = evaluate(slice, store, skipReason(slice, store) === undefined ? [scope] : [], settings);
     tracked.size = findings.size;
     tracked.costMs = action.costMs(findings.size);
+    tracked.compared = true;
     tracked.drifted = findings.repairs.length;
     if (findings.repairs.length === 0) {
       tracked.failed = findings.entries.filter(({ result }) => result.outcome === "failed").length;
     }
+    return findings;
+  }
 
-    const inMs = action.wantsIn({ tracked, findings });
+  /** Compares one scope with the store. Returns the findings if the action wants them now. */
+  #wanted(tracked: ScopeState): Drift | undefined {
+    const { slice, scope } = tracked;
+    const findings = this.#compare(tracked);
+    const inMs = this.#options.action.wantsIn({ tracked, findings });
     if (inMs === 0) return { tracked, findings };
     this.scheduler.forget(tracked);
     if (inMs !== undefined) this.scheduler.requeue(tracked, inMs);
@@ -139,12 +150,8 @@ export class Controller {
 
     const fromStore = action.usesStore && (!writes || (caughtUp && !slice.readsLive));
     let notOlderThan = fromStore ? undefined : seenVersions(tracked, store, watches);
-    const found = [finding];
-    const backlog = this.scheduler.dueBeside(tracked);
-    if (!fromStore && backlog.size + 1 >= batchFrom(tracked, store, notOlderThan)) {
-      found.push(...[...backlog].flatMap((other) => this.#wanted(other) ?? []));
-      this.scheduler.claim(found.slice(1).map((one) => one.tracked));
-    }
+    const backlog = fromStore ? [] : this.#backlogFor(tracked, notOlderThan);
+    const found = [finding, ...backlog.flatMap((other) => this.#wanted(other) ?? [])];
 
     let { scope } = tracked;
     if (found.length > 1) {
@@ -154,7 +161,17 @@ export class Controller {
       notOlderThan = undefined;
     }
     for (const one of found) one.tracked.brake.acted();
-    return action.act({ slice, scope, found, fromStore, notOlderThan });
+    const results = action.act({ slice, scope, found, fromStore, notOlderThan });
+    return { keys: found.map((one) => one.tracked), results };
+  }
+
+  /** The other scopes that should share this one's live read. */
+  #backlogFor(tracked: ScopeState, notOlderThan: SeenVersions | undefined): ScopeState[] {
+    const { store, action } = this.#options;
+    const dueIn = (large: boolean): ReadonlySet<ScopeState> => this.scheduler.dueIn(tracked.group, large);
+    if (action.room?.(tracked.slice) === "one") return [...dueIn(false), ...dueIn(true)];
+    const alike = dueIn(isLarge(tracked));
+    return alike.size + 1 >= batchFrom(tracked, store, notOlderThan) ? [...alike] : [];
   }
 
   #track(slice: Slice, scope: Scope): ScopeState {
@@ -174,6 +191,9 @@ export class Controller {
 
   #countTargets(): void {
     const { telemetry, action } = this.#options;
+    // Otherwise a scope is compared only when its job starts, and a stalled queue would look like no drift.
+    for (const tracked of this.scheduler.heldUp())
+      if (!tracked.compared && tracked.drifted === 0) this.#compare(tracked);
     for (const [slice, scopes] of this.#scopes) {
       const sum = (count: (tracked: ScopeState) => number): number =>
         [...scopes.values()].reduce((total, tracked) => total + count(tracked), 0);

@@ -8,9 +8,13 @@ import { logRepair, logUnwritten } from "../../functions/lib/reconcile/result-lo
 import { type WriteOptions, writeAll } from "../../functions/lib/reconcile/write.ts";
 import type { Settings } from "../../functions/lib/slice/settings.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
-import type { Action, Drift, ScopeState, Work } from "./action.ts";
+import type { Action, Drift, Work } from "./action.ts";
 import { newest } from "./freshness.ts";
+import { DONE, type JobResult } from "./scheduler.ts";
 import type { Telemetry } from "./telemetry.ts";
+
+/** After a conflict. A costly write waits longer, so that losing again and again keeps no worker busy. */
+const RECHECK = { minMs: 1000, perCostMs: 10 };
 
 export interface RepairerOptions {
   readonly client: KubeClient;
@@ -39,7 +43,7 @@ export class Repairer implements Action {
     return findings.repairs.length + findings.entries.length > 0 ? 0 : undefined;
   }
 
-  async act(work: Work): Promise<ScopeState[]> {
+  async act(work: Work): Promise<JobResult[]> {
     const { log, outcomes } = this.#options.telemetry;
     const reports = await this.#repair(work);
     logUnwritten(log, reports);
@@ -47,14 +51,15 @@ export class Repairer implements Action {
     for (const { result } of entries) outcomes.inc({ slice: result.slice, outcome: result.outcome });
 
     const byScope = groupBy(entries, ({ scope, result }) => (result.name === WHOLE_SCOPE ? "" : scopeKey(scope)));
-    const again: ScopeState[] = [];
-    for (const { tracked } of work.found) {
+    return work.found.map(({ tracked }) => {
       const own = byScope.get("") ?? byScope.get(scopeKey(tracked.scope)) ?? [];
-      tracked.failed = own.filter(({ result }) => result.outcome === "failed").length;
+      const failed = own.filter(({ result, conflict }) => result.outcome === "failed" && !conflict);
+      tracked.failed = failed.length;
+      if (failed.some(({ requeue }) => requeue)) return { type: "failed" };
       // What moved and then moved back brings no change of its own, so a recheck is not left to the watch.
-      if (own.some(({ requeue, result }) => requeue && result.outcome !== "patched")) again.push(tracked);
-    }
-    return again;
+      if (!own.some(({ requeue, result }) => requeue && result.outcome !== "patched")) return DONE;
+      return { type: "again", afterMs: Math.max(RECHECK.minMs, RECHECK.perCostMs * tracked.costMs) };
+    });
   }
 
   async #repair({ slice, scope, found, fromStore, notOlderThan }: Work): Promise<SliceReport[]> {

@@ -10,12 +10,10 @@ export class Telemetry {
   readonly registry = new Registry();
   readonly #collectors: (() => void)[] = [];
 
-  readonly watchRestarts = this.#counter("watch_restarts", "Watches that were started again", ["resource", "how"]);
-  readonly droppedChanges = this.#counter("changes_dropped", "Changes that concern no slice", ["resource"]);
-  readonly mergedChanges = this.#counter("changes_merged", "Changes to a scope that was already waiting", ["slice"]);
-  readonly published = this.#counter("events_published", "Events that the bus accepted", ["slice"]);
-  readonly publishFailures = this.#counter("publish_failures", "Events that were not accepted and stay pending", []);
-  readonly outcomes = this.#counter("outcomes", "Targets that were not right, by outcome", ["slice", "outcome"]);
+  readonly watchRestarts = this.counter("watch_restarts", "Watches that were started again", ["resource", "how"]);
+  readonly droppedChanges = this.counter("changes_dropped", "Changes that concern no slice", ["resource"]);
+  readonly mergedChanges = this.counter("changes_merged", "Changes to a scope that was already waiting", ["slice"]);
+  readonly outcomes = this.counter("outcomes", "Targets that were not right, by outcome", ["slice", "outcome"]);
   readonly synced = this.#gauge("synced", "1 while every watch is synced", []);
   readonly polling = this.#gauge("polling", "1 while a kind is listed, as its watches bring nothing", ["resource"]);
   readonly drifted = this.#gauge("drifted_targets", "Targets that were wrong when last compared", ["slice"]);
@@ -31,7 +29,6 @@ export class Telemetry {
   /** Series that exist at zero let a query see their first increment. */
   startCounting(slice: string): void {
     this.mergedChanges.inc({ slice }, 0);
-    this.published.inc({ slice }, 0);
     for (const outcome of ["drifted", "patched", "held", "failed"]) this.outcomes.inc({ slice, outcome }, 0);
   }
 
@@ -54,7 +51,7 @@ export class Telemetry {
     return this.registry.metrics();
   }
 
-  #counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
+  counter<Label extends string>(name: string, help: string, labelNames: Label[]): Counter<Label> {
     return new Counter({ name: `fleet_status_${name}_total`, help, labelNames, registers: [this.registry] });
   }
 

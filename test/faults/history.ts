@@ -8,7 +8,12 @@ import { Installation } from "./installation.ts";
 const STEPS = 40;
 
 /** Where a failure of the promise is reported, so that tests of the suite itself can tell it from a crash. */
-export class BrokenPromise extends Error {}
+export class BrokenPromise extends Error {
+  constructor(history, what, detail) {
+    super(`${history}: ${what}: ${JSON.stringify(detail)}`);
+    this.what = what;
+  }
+}
 
 /**
  * Drives one random history, stops the faults, and checks the promise. The `world` is a server:
@@ -23,9 +28,7 @@ export async function runHistory(seed, mode, random, world) {
   const playFleet = () => reconcileOn(client, { write: true, slices, scope: { namespace: `w${seed}` } });
   const { arrange, change } = workspaceChanges(world.admin, `w${seed}`, random);
   const fail = (what, detail) => {
-    throw new BrokenPromise(
-      `seed ${seed}, ${mode} (${[...faults.struck].join(", ")}): ${what}: ${JSON.stringify(detail)}`,
-    );
+    throw new BrokenPromise(`seed ${seed}, ${mode} (${[...faults.struck].join(", ")})`, what, detail);
   };
 
   await arrange();

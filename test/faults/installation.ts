@@ -29,6 +29,11 @@ export class Installation {
   processes = [];
   invocations = 0;
   mostInvocations = 0;
+  /** How long a function takes before its first request. */
+  functionMs = 1;
+  /** Let a test fail or delay a call to the bus, before it takes the events or after. */
+  beforePublish = async () => {};
+  afterPublish = async () => {};
   #all = [];
 
   constructor(transport, faults, mode) {
@@ -93,19 +98,22 @@ export class Installation {
   async #publish(events, transport) {
     if (transport.killed) return events.map(() => undefined);
     if (this.faults.strikes("failed publish")) throw new Error("throttled");
-    return events.map((event) => {
+    await this.beforePublish();
+    const refusals = events.map((event) => {
       if (this.faults.strikes("failed entry")) return "InternalFailure";
       this.events.push(event);
       if (!this.faults.strikes("lost event")) void this.#deliver(event);
       if (this.faults.strikes("duplicate event")) void this.#deliver(event);
       return undefined;
     });
+    await this.afterPublish();
+    return refusals;
   }
 
   /** After Lambda's two retries the event is lost. */
   async #deliver(event) {
     this.mostInvocations = Math.max(this.mostInvocations, ++this.invocations);
-    await delay(this.faults.strikes("late event") ? this.faults.someMs() : 1);
+    await delay(this.faults.strikes("late event") ? this.faults.someMs() : this.functionMs);
     const slice = SLICES.find(({ name }) => name === event["detail-type"]);
     const invocation = parseInvocation(slice.name, JSON.parse(JSON.stringify(event)));
     const runtime = { client: this.functionsClient, log() {}, signal: never };

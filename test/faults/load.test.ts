@@ -135,7 +135,7 @@ test("about eight functions of a slice run at a time when many scopes drift one 
     expect(installation.mostInvocations).toBeLessThanOrEqual(10);
   }));
 
-test("targets that cannot be written are retried alone and slowly, and `run` is not ready meanwhile", () =>
+test("targets that cannot be written are retried without a list and ever more slowly, and `run` is not ready meanwhile", () =>
   scenario("embedded", async (admin, installation, server) => {
     await admin.create(...range(300).map((index) => groupOf(`g${index}`)));
     const starting = installation.startProcess();
@@ -146,7 +146,7 @@ test("targets that cannot be written are retried alone and slowly, and `run` is 
     await delay(1000);
     const lists = listsOn(server);
     await delay(2 * MINUTE);
-    expect(refused).toBeLessThanOrEqual(330);
+    expect(refused).toBeLessThanOrEqual(5 * 300);
     expect(lists().filter((path) => path.includes("clustergroups"))).toEqual([]);
     expect([running.service.trouble, await installation.metric("failed_targets")]).toEqual([
       "repairs keep failing",
@@ -154,9 +154,107 @@ test("targets that cannot be written are retried alone and slowly, and `run` is 
     ]);
 
     transport.refuses = () => undefined;
-    await delay(MINUTE);
+    await delay(5 * MINUTE);
     expect([running.service.trouble, await installation.metric("failed_targets")]).toEqual([undefined, 0]);
   }));
+
+test("beside 59 targets that are always forbidden, another's single 503 is retried within seconds", () =>
+  scenario("embedded", async (admin, installation) => {
+    await settled(admin, installation, []);
+    const [{ transport }] = installation.processes;
+    const answers = [503];
+    transport.refuses = ({ method, path }) => method === "PATCH" && (path.includes("/other/") ? answers.pop() : 403);
+    await admin.create(...range(59).map((index) => groupOf(`g${index}`)));
+    await delay(10 * MINUTE);
+    await admin.create(groupOf("other"));
+    await delay(5000);
+    expect([answers, (await admin.get(groupOf("other"))).status.clusterCount]).toEqual([[], 0]);
+  }));
+
+test("conflicts are no failure, however many there are", () =>
+  scenario("embedded", async (admin, installation) => {
+    await settled(admin, installation, [repo, deploymentOn("c")]);
+    const [{ transport, running }] = installation.processes;
+    let conflicts = 0;
+    transport.refuses = ({ method }) => method === "PATCH" && ++conflicts && 409;
+    await admin.patchStatus(deploymentOn("c"), { ready: false });
+    for (const _ of range(60)) {
+      await delay(500);
+      expect([running.service.trouble, await installation.metric("failed_targets")]).toEqual([undefined, 0]);
+    }
+    expect(conflicts).toBeGreaterThan(10);
+    transport.refuses = () => undefined;
+    await delay(5000);
+    expect((await admin.get(repo)).status.readyClusters).toBe(0);
+  }));
+
+describe("`forward`, when", () => {
+  const options = { slices: slicesNamed("per-cluster-counts") };
+  const repos = range(200).map((index) => make.gitRepo("w", `r${index}`));
+  const deployments = repos.map(({ metadata: { name } }) => deploymentOn("c", { bundle: name, repo: name }));
+  const wrong = async (admin, some = repos) =>
+    (await Promise.all(some.map((one) => admin.get(one)))).filter(({ status }) => status.readyClusters !== 0).length;
+  async function spoil(admin, some, apartMs) {
+    for (const one of some) {
+      await admin.patchStatus(one, { ready: false });
+      await delay(apartMs);
+    }
+  }
+
+  test.each([5, 10, 30, 45, 100, 280])(
+    "functions take %i s, runs 32 of a slice at most and leaves nothing wrong",
+    (seconds) =>
+      scenario("bus", async (admin, installation) => {
+        await settled(admin, installation, [...repos, ...deployments], options);
+        Object.assign(installation, { mostInvocations: 0, functionMs: seconds * 1000 });
+        await spoil(admin, deployments, 250);
+        await delay(2 * MINUTE + 2 * seconds * 1000);
+        expect(installation.mostInvocations).toBeLessThanOrEqual(32);
+        expect(await wrong(admin)).toBe(0);
+      }),
+  );
+
+  test("functions have failed for many scopes, repairs the next within about a minute", () =>
+    scenario("bus", async (admin, installation) => {
+      await settled(admin, installation, [...repos, ...deployments], options);
+      installation.functionsTransport.refuses = ({ method, path }) =>
+        method === "PATCH" && !path.includes("/r0/") && 403;
+      await spoil(admin, deployments.slice(1, 60), 1000);
+      await spoil(admin, deployments.slice(0, 1), 65_000);
+      expect(await wrong(admin, repos.slice(0, 1))).toBe(0);
+    }));
+
+  test("one scope keeps changing and cannot be written, repairs another at once", () =>
+    scenario("bus", async (admin, installation) => {
+      await settled(admin, installation, [...repos, ...deployments], options);
+      installation.functionsTransport.refuses = ({ method, path }) =>
+        method === "PATCH" && path.includes("/r1/") && 403;
+      for (const ready of range(200)) {
+        await admin.patchStatus(deployments[1], { resourceCounts: { ready } });
+        await delay(1000);
+      }
+      await spoil(admin, deployments.slice(0, 1), 1000);
+      expect(await wrong(admin, repos.slice(0, 1))).toBe(0);
+    }));
+
+  test("the bus delivers events and does not answer, goes on to the other scopes", () =>
+    scenario("bus", async (admin, installation) => {
+      await settled(admin, installation, [...repos, ...deployments], options);
+      installation.afterPublish = () => delay(5000).then(() => Promise.reject(new Error("no answer")));
+      await spoil(admin, deployments.slice(0, 40), 100);
+      await delay(2 * MINUTE);
+      expect([await wrong(admin, repos.slice(0, 40)), installation.events.length <= 40]).toEqual([0, true]);
+    }));
+
+  test("the bus takes nothing, counts every drifted target, queued or not", () =>
+    scenario("bus", async (admin, installation) => {
+      await settled(admin, installation, [...repos, ...deployments], options);
+      installation.beforePublish = () => Promise.reject(new Error("throttled"));
+      await spoil(admin, deployments, 100);
+      await delay(5000);
+      expect(await installation.metric("drifted_targets")).toBe(200);
+    }));
+});
 
 test.each(MODES)("%s: the zeros of an old agent's check-in never reach the group", (mode) =>
   scenario(mode, async (admin, installation) => {

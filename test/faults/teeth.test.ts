@@ -25,28 +25,32 @@ function dropTriggers(isDropped) {
 }
 
 const dropOwnedChanges = () => dropTriggers(({ reason }) => reason === "owned");
-const STALE = "differs from a fresh computation";
+const dropRepeats = () => skipCalls("requeue", (_, afterMs) => afterMs > 1000);
+const OVERWRITTEN = "a lagging input overwrote a right value";
+const STALE = "a target differs from a fresh computation";
 
 test.each([
   [
     "the version check on inputs",
     "embedded",
     () => vi.spyOn(freshness, "hasCaughtUp").mockReturnValue(true),
-    "a lagging input overwrote a right value",
+    OVERWRITTEN,
   ],
-  ["the second announcement of a drift", "bus", () => skipCalls("requeue", (_, afterMs) => afterMs > 1000), STALE],
-  ["the changes of owned fields", "bus", dropOwnedChanges, "seed"],
+  ["the second announcement of a drift", "bus", dropRepeats, STALE],
+  ["the changes of owned fields", "bus", dropOwnedChanges, OVERWRITTEN],
   ["an object's old scope", "embedded", () => dropTriggers(({ reason }) => reason === "left"), STALE],
   ["the sweep at the start", "embedded", () => skipCalls("note", ({ cause }) => cause.reason === "start"), STALE],
   ["what a relist finds changed", "embedded", () => dropTriggers((_, { relisted }) => relisted), STALE],
 ])("the histories fail without %s", async (_, mode, mutate, how) => {
   mutate();
-  const histories = async () => {
-    for (let seed = 0; seed < 300; seed++) await simulatedHistory(seed, mode);
-  };
-  const error = await histories().catch((thrown) => thrown);
-  expect(error).toBeInstanceOf(BrokenPromise);
-  expect(error.message).toContain(how);
+  const broken = [];
+  for (let seed = 0; seed < 300 && !broken.includes(how); seed++) {
+    await simulatedHistory(seed, mode).catch((error) => {
+      if (!(error instanceof BrokenPromise)) throw error;
+      broken.push(error.what);
+    });
+  }
+  expect(broken).toContain(how);
 });
 
 /** A reads; the input changes back; the forwarder finds the stored value right; A's stale write passes the lock. */
@@ -76,6 +80,6 @@ test("a stale write that passes the lock is put right", async () => {
 
 test("without the changes of owned fields or a second announcement, that stale write stays", async () => {
   dropOwnedChanges();
-  skipCalls("requeue", (_, afterMs) => afterMs > 1000);
+  dropRepeats();
   expect(await changeAndChangeBack()).toEqual({ afterStaleWrite: 0, inTheEnd: 0 });
 });

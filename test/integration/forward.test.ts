@@ -20,6 +20,7 @@ const bundle = make.changed(make.bundle("w", "app", "v1"), {
 let sandbox;
 let aws;
 let forward;
+let spoilt = 100;
 const args = () => ["forward", "--bus", "the-bus", "--kubeconfig", sandbox.kubeconfig()];
 
 beforeAll(async () => {
@@ -59,21 +60,21 @@ test("a missing bus, or an endpoint that is not there, exits 2 and names the bus
   });
 });
 
+const spoil = async (names) => {
+  for (const name of names)
+    await sandbox.admin.patchStatus(deploymentOf(name), { resourceCounts: { ready: ++spoilt } });
+};
+const isAnnounced = (name) =>
+  aws.accepted.some(({ slice, scope }) => slice === "per-cluster-counts" && (scope.name ?? name) === name);
+
 test("through failed entries, throttling, a hang and an outage, no scope is lost and no more than the scopes is kept", async () => {
   await start();
   const requests = audit(sandbox);
-  let round = 0;
-  const changeAll = async () => {
-    round++;
-    for (const name of NAMES)
-      await sandbox.admin.patchStatus(deploymentOf(name), { resourceCounts: { ready: 100 + round } });
-  };
   const pending = async () => metric(await forward.metrics(), 'pending_scopes{stage="publishing"}');
   const failures = async () => metric(await forward.metrics(), "publish_failures");
-  let entries = 0;
 
   const faults = [
-    () => Object.assign(aws, { failsEntry: () => ++entries % 2 === 0 }),
+    () => Object.assign(aws, { failsEntry: () => true }),
     () => Object.assign(aws, { mode: "throttle" }),
     () => Object.assign(aws, { mode: "hang" }),
     () => aws.close(),
@@ -82,7 +83,7 @@ test("through failed entries, throttling, a hang and an outage, no scope is lost
     const before = await failures();
     begin();
     for (let repeat = 0; repeat < 4; repeat++) {
-      await changeAll();
+      await spoil(NAMES);
       expect(await pending()).toBeLessThanOrEqual(NAMES.length);
     }
     await until("a failure to publish", async () => (await failures()) > before);
@@ -90,20 +91,25 @@ test("through failed entries, throttling, a hang and an outage, no scope is lost
   await until("every scope to be pending", async () => (await pending()) === NAMES.length);
   expect((await forward.get("/readyz")).status).toBe(503);
   expect(metric(await forward.metrics(), 'oldest_pending_seconds{stage="publishing"}')).toBeGreaterThan(0);
+  expect(metric(await forward.metrics(), 'drifted_targets{slice="per-cluster-counts"}')).toBe(NAMES.length);
 
   Object.assign(aws, { mode: "ok", failsEntry: () => false });
   await aws.reopen();
-  for (const name of NAMES) {
-    const { resourceVersion } = (await sandbox.admin.get(deploymentOf(name))).metadata;
-    await until(`the last change to ${name}`, () =>
-      aws.accepted.some(({ scope, cause }) => scope.name === name && cause.resourceVersion === resourceVersion),
-    );
-  }
+  await until("every scope to be announced", () => NAMES.every(isAnnounced));
   await until("nothing to be pending", async () => metric(await forward.metrics(), "pending_scopes") === 0);
   expect(Math.max(...aws.calls.map((call) => call.entries.length))).toBeGreaterThan(1);
   expect((await forward.get("/readyz")).status).toBe(200);
   expect(requests().filter(isWrite)).toEqual([]);
   expect(forward.stderr).not.toMatch(/dummy-|Signature/);
+});
+
+test("a bus that replies after 7 s gets every scope's event, and none more than twice", async () => {
+  await start();
+  aws.replyMs = 7000;
+  const names = NAMES.slice(0, 12);
+  await spoil(names);
+  await until("every scope to be announced", () => names.every(isAnnounced), 120_000);
+  for (const name of names) expect(aws.accepted.filter(({ scope }) => scope.name === name).length).toBeLessThan(3);
 });
 
 test("on SIGTERM it flushes what waits, and its events carry names only", async () => {

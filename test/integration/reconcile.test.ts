@@ -4,9 +4,8 @@ import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { formatSelector, matches, parseSelector, selectorFault } from "../../functions/lib/kube/selector.ts";
 import { backfill } from "../../functions/lib/reconcile/backfill.ts";
-import { reconcileAndFollowUp } from "../../functions/lib/reconcile/follow-up.ts";
 import { publicReport } from "../../functions/lib/reconcile/report.ts";
-import { collectionPath, objectPath } from "../../infra/sandbox/admin.ts";
+import { collectionPath } from "../../infra/sandbox/admin.ts";
 import { audit, createAll, isWrite, startSandbox, transportTo } from "../support/control-plane.ts";
 import * as make from "../support/objects.ts";
 import { reconcileOn, reconcileOptions, slicesNamed } from "../support/reconcile.ts";
@@ -245,88 +244,6 @@ describe("lists", () => {
       outcomes: [count ? "patched" : "held"],
     });
     expect((await admin.get(group)).status?.clusterCount).toBe(count);
-  });
-});
-
-describe("a function that has written from a cached list", () => {
-  const [slice] = slicesNamed("per-cluster-counts");
-  const BEFORE_THE_WRITE = /^PATCH/;
-  const AFTER_THE_WRITE = /fieldSelector/;
-
-  /** The deployment reports one more resource before each request of `changes` that is the nth of its sort. */
-  async function repairWhile(changes, others = 40) {
-    const { repo, deployment, scope } = await workspaceWith((workspace) => ({
-      repo: make.gitRepo(workspace, "web"),
-      deployment: make.bundleDeployment({ workspace, cluster: "c", bundle: "app", repo: "web", resources: 1 }),
-      ...Array.from({ length: others }, (_, index) =>
-        make.bundleDeployment({ workspace, cluster: "c", bundle: `other-${index}`, repo: "web", resources: 0 }),
-      ),
-    }));
-    let resources = 0;
-    const reportMore = async () => {
-      const { resourceVersion } = (await admin.patchStatus(deployment, { resourceCounts: { ready: ++resources } }))
-        .metadata;
-      // The cache answers this only once it has the change.
-      await admin.request("GET", `${objectPath(deployment)}?resourceVersion=${resourceVersion}`);
-      return resourceVersion;
-    };
-    const notOlderThan = {
-      "gitrepos.fleet.cattle.io": (await admin.get(repo)).metadata.resourceVersion,
-      "bundledeployments.fleet.cattle.io": await reportMore(),
-    };
-    const inner = transportTo(sandbox);
-    const sent = [];
-    const client = new KubeClient({
-      async send(request) {
-        sent.push(`${request.method} ${request.path}`);
-        const isDue = ([sort, nth]) => sort.test(sent.at(-1)) && sent.filter((one) => sort.test(one)).length === nth;
-        if (changes.some(isDue)) await reportMore();
-        return inner.send(request);
-      },
-    });
-    const options = { write: true, slices: [slice], scope: { ...scope, kind: "GitRepo", name: "web" }, notOlderThan };
-    const { results } = publicReport(await reconcileAndFollowUp(slice, reconcileOptions(client, options)));
-    const { ready } = (await admin.get(repo)).status.resourceCounts;
-    expect(results).toMatchObject([{ outcome: "patched" }]);
-    expect(results[0].changes).toContainEqual({ path: ["status", "resourceCounts", "ready"], from: null, to: ready });
-    const lists = sent.filter((one) => one.includes("labelSelector"));
-    expect(lists.filter((one) => !one.includes("NotOlderThan"))).toEqual([]);
-    return { ready, lists: lists.length };
-  }
-
-  test.each([
-    ["stops when nothing has changed", [], 1],
-    ["takes in a last change that came before its write", [[BEFORE_THE_WRITE, 1]], 2],
-    [
-      "goes no further than a second round",
-      [
-        [BEFORE_THE_WRITE, 1],
-        [BEFORE_THE_WRITE, 2],
-      ],
-      2,
-    ],
-    [
-      "leaves a change after its write to the forwarder",
-      [
-        [BEFORE_THE_WRITE, 1],
-        [AFTER_THE_WRITE, 1],
-      ],
-      1,
-    ],
-    [
-      "leaves inputs that are still changing to the forwarder",
-      [
-        [BEFORE_THE_WRITE, 1],
-        [AFTER_THE_WRITE, 2],
-      ],
-      1,
-    ],
-  ])("%s", async (_, changes, rounds) => {
-    expect(await repairWhile(changes)).toEqual({ ready: rounds, lists: rounds });
-  });
-
-  test("leaves a small repo to the forwarder", async () => {
-    expect(await repairWhile([[BEFORE_THE_WRITE, 1]], 0)).toEqual({ ready: 1, lists: 1 });
   });
 });
 

@@ -139,11 +139,11 @@ test("it serves health and metrics", async () => {
     "changes_merged",
     "pending_scopes",
     "oldest_pending",
-    "publish_failures",
     "contested_scopes",
   ]) {
     expect(text).toContain(`# TYPE fleet_status_${name}`);
   }
+  expect(text).not.toMatch(/publish_failures|events_published/);
   expect(metric(text, "synced")).toBe(1);
   await until("no drift", async () => metric(await run.metrics(), 'drifted_targets{slice="group-count"}') === 0);
 });

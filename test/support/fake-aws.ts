@@ -1,4 +1,5 @@
 import { json } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { serveHttp } from "./loopback.ts";
 
 /** PutEvents, DescribeEventBus and GetSecretValue on loopback, with the faults that moto does not have. */
@@ -7,6 +8,8 @@ export async function fakeAws() {
     /** `ok`, `throttle` or `hang`. */
     mode: "ok",
     busExists: true,
+    /** How long PutEvents takes to reply, once it has taken the entries. */
+    replyMs: 0,
     failsEntry: () => false,
     secret: "",
     secretReads: 0,
@@ -37,6 +40,7 @@ export async function fakeAws() {
       if (aws.busExists) aws.accepted.push({ slice: entry.DetailType, ...JSON.parse(entry.Detail) });
       return { EventId: "id" };
     });
+    await sleep(aws.replyMs);
     return answer(200, { Entries, FailedEntryCount: Entries.filter((entry) => entry.ErrorCode).length });
   });
   return Object.assign(aws, http);

@@ -19,7 +19,7 @@ function outboxWith(refuses = () => false) {
     await delay(10);
     return names.map((name) => (refuses(name, calls.length) ? "refused" : undefined));
   };
-  return { calls, outbox: new Outbox({ batchSize: 10, publish }, recordingTelemetry()) };
+  return { calls, outbox: new Outbox({ batchSize: 10, publish }, recordingTelemetry(), ["slice"]) };
 }
 
 test("a lone event does not wait, and those that come meanwhile fill batches", async () => {
@@ -66,6 +66,13 @@ test("entries that always fail hold up no other", async () => {
   void outbox.send(event("last"));
   await elapse(1000);
   expect([...outbox.waitingSince()]).toHaveLength(10);
+});
+
+test("an event that has become needless is not sent again", async () => {
+  const { outbox, calls } = outboxWith(() => true);
+  await simulate(outbox.send(event("a"), delay(5)));
+  await elapse(60_000);
+  expect([calls.length, outbox.stalled]).toEqual([1, false]);
 });
 
 test("closing cuts a back-off short, and gives up after the grace period", async () => {

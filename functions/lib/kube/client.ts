@@ -151,11 +151,6 @@ export class KubeClient {
     return page.metadata.resourceVersion;
   }
 
-  /** How far the server's cache of a kind has come. The query should select next to nothing. */
-  async cacheVersion(kind: Kind, query: Query, notOlderThan: string, signal: AbortSignal): Promise<string> {
-    return (await this.#cachedPage(kind, query, notOlderThan, signal))?.metadata.resourceVersion ?? "";
-  }
-
   /** Resolves once the server has accepted the watch. A watch that outlives `seconds` is cut off as silent. */
   async watch(
     kind: Kind,

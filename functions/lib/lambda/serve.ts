@@ -2,9 +2,8 @@ import { narrow, overlaps, type Scope } from "../../../events/scope.ts";
 import { Problem } from "../errors.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { backfill } from "../reconcile/backfill.ts";
-import { reconcileAndFollowUp } from "../reconcile/follow-up.ts";
 import { confirmNamespace } from "../reconcile/namespace.ts";
-import type { Reconcile } from "../reconcile/reconcile.ts";
+import { type Reconcile, reconcile } from "../reconcile/reconcile.ts";
 import { foundNothing, reasonToRetry, type SliceReport, skipped } from "../reconcile/report.ts";
 import { type Log, logRepair, logUnwritten } from "../reconcile/result-log.ts";
 import type { Slice } from "../slice/slice.ts";
@@ -50,7 +49,7 @@ export async function serve(
 
   const { scope, notOlderThan, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
-  const reports = await reconcileAndFollowUp(slice, { ...within(scope), notOlderThan });
+  const reports = await reconcile({ ...within(scope), notOlderThan });
   // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.
   if (cause.reason !== "schedule") return finish(reports, {});
   if (!reports[0]?.notGranted) return finish(reports, stage.scope);

@@ -22,7 +22,8 @@ export interface Reconcile extends ReadOptions, WriteOptions {
 }
 
 /** Reads from the API server, computes and patches. Never rejects: what goes wrong is in the reports. */
-export async function reconcile(options: Reconcile, store: Store = new Store()): Promise<SliceReport[]> {
+export async function reconcile(options: Reconcile): Promise<SliceReport[]> {
+  const store = new Store();
   const { client, slices, scope, signal } = options;
   const unable = await Promise.all(
     slices.map((slice) =>

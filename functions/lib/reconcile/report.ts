@@ -17,6 +17,8 @@ export interface Entry {
   readonly result: TargetResult;
   readonly scope: Scope;
   readonly requeue?: Requeue | undefined;
+  /** It failed only because others kept writing the target. */
+  readonly conflict?: boolean | undefined;
   /** It is held for want of a setting. */
   readonly overridable?: boolean | undefined;
 }

@@ -43,7 +43,8 @@ export async function writeAll(slice: Slice, findings: Comparison, options: Writ
       if (isFailure(error, "gone")) return undefined;
       if (isFailure(error, "denied")) denials.set(scope, error);
       const requeue = isFailure(error, "refused") ? undefined : "retry";
-      return entryFor(slice, one, { outcome: "failed", changes, reason: messageOf(error) }, requeue);
+      const entry = entryFor(slice, one, { outcome: "failed", changes, reason: messageOf(error) }, requeue);
+      return isFailure(error, "conflict") ? { ...entry, conflict: true } : entry;
     }
   };
   const written = await pMap(findings.repairs, repair, { concurrency: CONCURRENT_WRITES });

@@ -1,16 +1,22 @@
 import { hash } from "node:crypto";
-import { type Cause, type ChangeEvent, changeEvent } from "../../../events/change-event.ts";
+import { type Cause, changeEvent } from "../../../events/change-event.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
 import { fingerprint } from "../../../functions/lib/reconcile/evaluate.ts";
+import type { Slice } from "../../../functions/lib/slice/slice.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { allow } from "../../../functions/lib/timing.ts";
-import type { Action, Drift, ScopeState, Work } from "../action.ts";
+import type { Action, Drift, Room, ScopeState, Work } from "../action.ts";
+import { DONE, type JobResult } from "../scheduler.ts";
+import { Invocations } from "./invocations.ts";
 import type { Outbox } from "./outbox.ts";
 
 const FIRST_REPEAT_MS = 60_000;
 const MAX_REPEAT_MS = 60 * 60_000;
-/** A function is given this long, and more for a large scope, before the next event takes its place. */
+/** A function is given this long, and more for a large scope, before its worker goes on to the next event. */
 const FUNCTION_MS = 2000;
+
+/** As the time of an announcement: someone has written since, so nothing waits for it. */
+const WRITTEN = Number.NEGATIVE_INFINITY;
 
 const STILL_DRIFTED: Cause = { reason: "still-drifted" };
 const BACKLOG: Cause = { reason: "backlog" };
@@ -26,14 +32,14 @@ export class Announcer implements Action {
   readonly usesStore = false;
   readonly #store: Store;
   readonly #outbox: Outbox;
-  readonly #requeue: (tracked: ScopeState, afterMs: number) => void;
-  readonly #onWritten = new Map<ScopeState, () => void>();
+  readonly #onRoom: () => void;
+  readonly #invocations = new Map<Slice, Invocations>();
   #announced = new WeakMap<ScopeState, Announced>();
 
-  constructor(store: Store, outbox: Outbox, requeue: (tracked: ScopeState, afterMs: number) => void) {
+  constructor(store: Store, outbox: Outbox, onRoom: () => void) {
     this.#store = store;
     this.#outbox = outbox;
-    this.#requeue = requeue;
+    this.#onRoom = onRoom;
   }
 
   get trouble(): string | undefined {
@@ -45,28 +51,55 @@ export class Announcer implements Action {
     return 5 + 0.75 * size;
   }
 
-  wantsIn(finding: Drift): number | undefined {
-    const drift = this.#driftOf(finding);
-    const announced = this.#announced.get(finding.tracked);
-    if (drift === undefined) return void this.#announced.delete(finding.tracked);
-    if (drift !== announced?.drift) return 0;
-    return isWrong(finding) ? Math.max(announced.at + announced.repeatAfterMs - performance.now(), 0) : undefined;
+  room(slice: Slice): Room {
+    return this.#invocationsOf(slice).room;
   }
 
-  act({ slice, scope, found, notOlderThan }: Work): Promise<ScopeState[]> {
+  wantsIn(finding: Drift): number | undefined {
+    const { tracked } = finding;
+    const invocations = this.#invocationsOf(tracked.slice);
+    const [drift, announced] = [this.#driftOf(finding), this.#announced.get(tracked)];
+    if (!isWrong(finding)) invocations.settled(tracked);
+    if (drift === undefined) return void this.#announced.delete(tracked);
+    if (!announced) return 0;
+    if (drift === announced.drift)
+      return isWrong(finding) ? msUntil(announced.at + announced.repeatAfterMs) : undefined;
+    // A scope that keeps changing, and that its functions do not write, must not take every place.
+    const owing = invocations.owing(tracked);
+    return owing > 0 ? msUntil(announced.at + Math.min(FUNCTION_MS * 4 ** (owing - 1), FIRST_REPEAT_MS)) : 0;
+  }
+
+  /** Holds its worker until the function has written, or for some seconds, which bounds the rate of events. */
+  async act({ slice, scope, found, notOlderThan }: Work): Promise<JobResult[]> {
     const repeated = found.map((finding) => this.#noteAnnounced(finding));
     const scopes = found.map(({ tracked }) => tracked);
     const [first] = scopes;
     const cause = first && scopes.length === 1 ? (repeated[0] ? STILL_DRIFTED : first.cause) : BACKLOG;
-    return this.#announce(changeEvent(slice.name, scope, cause, notOlderThan), scopes);
+    // Without its settings, what looks like drift may be right.
+    const owed = found.filter(({ findings }) => findings.repairs.length > 0 && !slice.needsSettings);
+    const invocation = this.#invocationsOf(slice).add(
+      new Map(owed.map(({ tracked, findings }) => [tracked, findings.repairs.length])),
+    );
+
+    // A bus can deliver an event and fail to tell us so.
+    await this.#outbox.send(changeEvent(slice.name, scope, cause, notOlderThan), invocation.written);
+    invocation.started();
+    const workMs = scopes.reduce((sum, { costMs }) => sum + costMs, 0);
+    await allow(FUNCTION_MS + (slice.secondLookMs ?? 0) + 10 * workMs, invocation.written);
+
+    return scopes.map((tracked) => {
+      const announced = this.#announced.get(tracked);
+      // A write is a change, and brings the scope back by itself.
+      if (!announced || announced.at === WRITTEN) return DONE;
+      return { type: "again", afterMs: msUntil(announced.at + announced.repeatAfterMs) };
+    });
   }
 
   written(tracked: ScopeState): void {
-    this.#onWritten.get(tracked)?.();
+    this.#invocationsOf(tracked.slice).written(tracked);
     // The same drift after a write is a new one: someone has undone the repair.
     const announced = this.#announced.get(tracked);
-    if (announced)
-      this.#announced.set(tracked, { ...announced, at: Number.NEGATIVE_INFINITY, repeatAfterMs: FIRST_REPEAT_MS / 2 });
+    if (announced) this.#announced.set(tracked, { ...announced, at: WRITTEN, repeatAfterMs: FIRST_REPEAT_MS / 2 });
   }
 
   /** For when what was announced may have been discarded. */
@@ -80,18 +113,13 @@ export class Announcer implements Action {
     const repeated = drift === earlier?.drift;
     const repeatAfterMs = repeated ? Math.min(2 * earlier.repeatAfterMs, MAX_REPEAT_MS) : FIRST_REPEAT_MS;
     this.#announced.set(finding.tracked, { drift, at: performance.now(), repeatAfterMs });
-    this.#requeue(finding.tracked, repeatAfterMs);
     return repeated;
   }
 
-  /** Holds its worker until the function has written, which bounds how many functions run at once. */
-  async #announce(event: ChangeEvent, scopes: readonly ScopeState[]): Promise<ScopeState[]> {
-    const written = scopes.map((tracked) => new Promise<void>((resolve) => this.#onWritten.set(tracked, resolve)));
-    await this.#outbox.send(event);
-    const workMs = scopes.reduce((sum, { costMs }) => sum + costMs, 0);
-    await allow(FUNCTION_MS + (scopes[0]?.slice.secondLookMs ?? 0) + 10 * workMs, Promise.all(written));
-    for (const tracked of scopes) this.#onWritten.delete(tracked);
-    return [];
+  #invocationsOf(slice: Slice): Invocations {
+    const invocations = this.#invocations.get(slice) ?? new Invocations(this.#onRoom);
+    this.#invocations.set(slice, invocations);
+    return invocations;
   }
 
   /** A digest of what a function would find to do; undefined when that is nothing. */
@@ -106,6 +134,10 @@ export class Announcer implements Action {
     ];
     return hash("sha1", lines.sort().join("\n"));
   }
+}
+
+function msUntil(time: number): number {
+  return Math.max(time - performance.now(), 0);
 }
 
 /** A function may have the setting that lifts a hold. */

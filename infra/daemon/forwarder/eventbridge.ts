@@ -3,10 +3,11 @@ import type { ChangeEvent } from "../../../events/change-event.ts";
 import { codeOf, messageOf, Problem } from "../../../functions/lib/errors.ts";
 import { throughProxy } from "../../../functions/lib/proxy/aws.ts";
 import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
-import { pause } from "../../../functions/lib/timing.ts";
+import { allow, pause } from "../../../functions/lib/timing.ts";
 import type { Publisher } from "./publisher.ts";
 
-const REQUEST_DEADLINE_MS = 5000;
+/** A request that was cut off may have been accepted, so the deadline grows to what a slow bus needs. */
+const DEADLINE_MS = { min: 5000, max: 60_000 };
 const CHECK_EVERY_MS = 60_000;
 
 class MissingBus extends Problem {}
@@ -14,24 +15,7 @@ class MissingBus extends Problem {}
 /** A service's message can quote the signed request, session token included, so only its error's name is kept. */
 function awsCause(error: unknown): string {
   const { name, $fault } = error as { name?: string; $fault?: string };
-  if (name === "AbortError") return `no answer in ${REQUEST_DEADLINE_MS / 1000} s`;
   return $fault && name ? name : (codeOf(error) ?? messageOf(error).split("\n")[0] ?? "");
-}
-
-/** Runs one request under our deadline, which unlike the SDK's also covers finding credentials and reading the body. */
-async function withDeadline<T>(signal: AbortSignal, request: (abortSignal: AbortSignal) => Promise<T>): Promise<T> {
-  const attempt = new AbortController();
-  const cutOff = pause(REQUEST_DEADLINE_MS, attempt.signal).then(() => {
-    throw new DOMException("deadline", "AbortError");
-  });
-  const abort = (): void => attempt.abort();
-  signal.addEventListener("abort", abort);
-  try {
-    return await Promise.race([request(attempt.signal), cutOff]);
-  } finally {
-    signal.removeEventListener("abort", abort);
-    abort();
-  }
 }
 
 export class EventBridgePublisher implements Publisher {
@@ -40,6 +24,7 @@ export class EventBridgePublisher implements Publisher {
   readonly #client: EventBridgeClient;
   #missing: MissingBus | undefined;
   #createdAt: number | undefined;
+  #deadlineMs = DEADLINE_MS.min;
 
   // One attempt: the outbox retries, and unlike the SDK it can merge and reorder while it waits.
   constructor(bus: string, client = new EventBridgeClient({ ...throughProxy(), maxAttempts: 1 })) {
@@ -57,7 +42,7 @@ export class EventBridgePublisher implements Publisher {
         Detail: JSON.stringify(event.detail),
       })),
     });
-    const { Entries = [] } = await withDeadline(signal, (abortSignal) =>
+    const { Entries = [] } = await this.#withDeadline(signal, (abortSignal) =>
       this.#client.send(command, { abortSignal }),
     ).catch((error: unknown) => {
       throw new Problem(`cannot publish to the bus "${this.#bus}" (${awsCause(error)})`);
@@ -71,7 +56,9 @@ export class EventBridgePublisher implements Publisher {
   async checkBus(signal: AbortSignal): Promise<boolean> {
     try {
       const command = new DescribeEventBusCommand({ Name: this.#bus });
-      const { CreationTime } = await withDeadline(signal, (abortSignal) => this.#client.send(command, { abortSignal }));
+      const { CreationTime } = await this.#withDeadline(signal, (abortSignal) =>
+        this.#client.send(command, { abortSignal }),
+      );
       const wasAway = this.#missing !== undefined || this.#createdAt !== CreationTime?.getTime();
       this.#missing = undefined;
       this.#createdAt = CreationTime?.getTime();
@@ -98,6 +85,22 @@ export class EventBridgePublisher implements Publisher {
       } catch (error) {
         log(error instanceof MissingBus ? "error" : "warn", "bus check failed", { reason: messageOf(error) });
       }
+    }
+  }
+
+  /** Unlike the SDK's deadline, ours also covers finding credentials and reading the body. */
+  async #withDeadline<T>(signal: AbortSignal, request: (abortSignal: AbortSignal) => Promise<T>): Promise<T> {
+    const [attempt, startedAt, deadlineMs] = [new AbortController(), performance.now(), this.#deadlineMs];
+    const abort = (): void => attempt.abort();
+    signal.addEventListener("abort", abort);
+    try {
+      const answer = await allow(deadlineMs, request(attempt.signal));
+      this.#deadlineMs = Math.min(Math.max(3 * (performance.now() - startedAt), DEADLINE_MS.min), DEADLINE_MS.max);
+      if (answer === undefined) throw new Error(`no answer in ${Math.round(deadlineMs / 1000)} s`);
+      return answer;
+    } finally {
+      signal.removeEventListener("abort", abort);
+      abort();
     }
   }
 }

@@ -14,8 +14,12 @@ export function forwarding(
   options: Omit<ServiceOptions, "settings"> & { publisher: Publisher; graceMs: number },
 ): Forwarding {
   const { store, publisher, telemetry, graceMs } = options;
-  const outbox = new Outbox(publisher, telemetry);
-  const announcer = new Announcer(store, outbox, (tracked, afterMs) => scheduler.requeue(tracked, afterMs));
+  const outbox = new Outbox(
+    publisher,
+    telemetry,
+    options.slices.map(({ name }) => name),
+  );
+  const announcer = new Announcer(store, outbox, () => scheduler.resume());
   const service: Service = new Service({ ...options, settings: {} }, announcer);
   const { scheduler } = service.controller;
   telemetry.trackBacklog("publishing", () => [...scheduler.waitingSince("queue"), ...outbox.waitingSince()]);

@@ -1,3 +1,4 @@
+import type { Counter } from "prom-client";
 import type { ChangeEvent } from "../../../events/change-event.ts";
 import { messageOf } from "../../../functions/lib/errors.ts";
 import { allow, backoffMs, pause } from "../../../functions/lib/timing.ts";
@@ -16,27 +17,39 @@ interface Pending {
 export class Outbox {
   readonly #publisher: Publisher;
   readonly #telemetry: Telemetry;
+  readonly #published: Counter<"slice">;
+  readonly #refused: Counter;
   readonly #pending = new Set<Pending>();
   readonly #closed = new AbortController();
   #wake = new AbortController();
   #draining: Promise<void> | undefined;
   #failures = 0;
 
-  constructor(publisher: Publisher, telemetry: Telemetry) {
+  constructor(publisher: Publisher, telemetry: Telemetry, slices: readonly string[]) {
     this.#publisher = publisher;
     this.#telemetry = telemetry;
+    this.#published = telemetry.counter("events_published", "Events that the bus accepted", ["slice"]);
+    this.#refused = telemetry.counter("publish_failures", "Events that were not accepted and stay pending", []);
+    for (const slice of slices) this.#published.inc({ slice }, 0);
   }
 
   /** True while the publisher accepts nothing. */
   get stalled(): boolean {
-    return this.#failures > 0;
+    return this.#failures > 0 && this.#pending.size > 0;
   }
 
-  /** Resolves once the event has been accepted. */
-  send(event: ChangeEvent): Promise<void> {
+  /** Resolves once the event has been accepted, or is `needless` and so is not sent again. */
+  send(event: ChangeEvent, needless?: Promise<void>): Promise<void> {
     // A microtask later, so that events of one moment share a batch and a lone one does not wait.
     this.#draining ??= Promise.resolve().then(() => this.#drain());
-    return new Promise((accepted) => this.#pending.add({ event, since: performance.now(), accepted }));
+    return new Promise((accepted) => {
+      const pending = { event, since: performance.now(), accepted };
+      this.#pending.add(pending);
+      void needless?.then(() => {
+        this.#pending.delete(pending);
+        accepted();
+      });
+    });
   }
 
   /** Tries for `graceMs` to publish what is pending; returns how many events are left. */
@@ -72,11 +85,11 @@ export class Outbox {
       .catch((error: unknown) => batch.map(() => messageOf(error)));
 
     for (const [index, pending] of batch.entries()) {
-      this.#pending.delete(pending);
+      const needed = this.#pending.delete(pending);
       if (refusals[index] === undefined) {
-        this.#telemetry.published.inc({ slice: pending.event["detail-type"] });
+        this.#published.inc({ slice: pending.event["detail-type"] });
         pending.accepted();
-      } else {
+      } else if (needed) {
         // To the back, so that an entry which always fails holds up no other.
         this.#pending.add(pending);
       }
@@ -84,7 +97,7 @@ export class Outbox {
 
     const reasons = refusals.filter((refusal) => refusal !== undefined);
     if (reasons.length > 0) {
-      this.#telemetry.publishFailures.inc(reasons.length);
+      this.#refused.inc(reasons.length);
       this.#telemetry.log("warn", "events stay pending", { reason: reasons[0], pending: this.#pending.size });
     }
     return batch.length - reasons.length;
