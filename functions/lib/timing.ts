@@ -27,3 +27,23 @@ export function sharedAbortController(): AbortController {
   setMaxListeners(0, controller.signal);
   return controller;
 }
+
+/** Fails with a TimeoutError after `ms`, and aborts the work's signal, even if the work takes no notice of that. */
+export async function withDeadline<T>(
+  ms: number,
+  signal: AbortSignal,
+  work: (signal: AbortSignal) => Promise<T>,
+): Promise<T> {
+  const attempt = new AbortController();
+  const cutOff = pause(ms, attempt.signal).then(() => {
+    throw new DOMException(`no answer in ${ms / 1000} s`, "TimeoutError");
+  });
+  const abort = (): void => attempt.abort();
+  signal.addEventListener("abort", abort);
+  try {
+    return await Promise.race([work(attempt.signal), cutOff]);
+  } finally {
+    signal.removeEventListener("abort", abort);
+    abort();
+  }
+}

@@ -123,6 +123,10 @@ export const FLAGS = {
   sweepInterval: new Option("--sweep-interval <duration>", "check everything this often; 0 for never")
     .argParser((text) => (text === "0" ? 0 : parseDuration(text)))
     .default(3_600_000, "1h"),
+  destination: new Option("--destination <name>", "repeatable: only these (default: all)").argParser(
+    (text, earlier: string[] = []) => [...earlier, text],
+  ),
+  testCommit: new Option("--commit <url>", "post a test status on this commit (default: only check a forge's token)"),
   bus: new Option("--bus <name>", "the EventBridge bus, by name or ARN").argParser(nonEmpty).makeOptionMandatory(),
   checkInInterval: new Option(
     "--check-in-interval <duration>",

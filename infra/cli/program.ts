@@ -85,6 +85,15 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
   ).action(async (flags) => (await import("./commands/forward.ts")).forward(flags));
 
   command(
+    "notify",
+    "Send each destination a test message, and say what it answered. Exits 1 if any refused.",
+    [FLAGS.destination, FLAGS.testCommit, FLAGS.output],
+    ["notify destinations.yaml", "notify destinations.yaml --destination ops"],
+  )
+    .argument("<file>", "the file of destinations, or - for stdin")
+    .action(async (file, flags) => (await import("./commands/notify.ts")).notify(file, flags));
+
+  command(
     "completion",
     "Print a script that makes a shell complete commands and flags.",
     [],

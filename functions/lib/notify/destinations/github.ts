@@ -1,0 +1,57 @@
+import * as z from "zod";
+import { apiOf, commitStatuses, FORGE_MEANINGS, forgeKeys } from "../commit-status.ts";
+import { Undelivered } from "../destination.ts";
+import { token } from "../fields.ts";
+import { type Answer, accepted, exchange, retryAfterMs, statusText } from "../http.ts";
+import { encodedPath } from "../wording.ts";
+import { appKeys, type Call, GitHubApp } from "./github-app.ts";
+
+const STATES = { pending: "pending", success: "success", failure: "failure", superseded: "error" };
+/** What GitHub asks of a client that it has throttled without saying for how long. */
+const USUAL_WAIT_MS = 60_000;
+
+function usualApi(origin: string): string {
+  const { host } = new URL(origin);
+  const isCloud = /(^|\.)github\.com$|\.ghe\.com$/.test(host);
+  return isCloud ? `https://api.${host.replace(/^api\./, "")}` : `${origin}/api/v3`;
+}
+
+/** GitHub throttles with 403 as well as 429. */
+function throttledForMs(answer: Answer): number | undefined {
+  const { status, headers, body } = answer;
+  if (status !== 403 && status !== 429) return undefined;
+  const resetInMs =
+    headers["x-ratelimit-remaining"] === "0" && Number(headers["x-ratelimit-reset"]) * 1000 - Date.now();
+  const statedMs = retryAfterMs(answer) ?? (resetInMs && resetInMs > 0 ? resetInMs : undefined);
+  return statedMs ?? (status === 429 || /rate limit/i.test(body) ? USUAL_WAIT_MS : undefined);
+}
+
+export const github = z
+  .strictObject({ ...forgeKeys, type: z.literal("github"), token: token.optional(), app: appKeys.optional() })
+  .refine((keys) => !keys.token !== !keys.app, { path: ["token"], error: "give either `token` or `app`" })
+  .transform((keys, issues) => {
+    const api = apiOf(keys, issues, usualApi);
+    const call: Call = async (path, credential, body, signal) => {
+      const headers = { authorization: `Bearer ${credential}`, accept: "application/vnd.github+json" };
+      const answer = await exchange({ url: api + path, headers, body: body && JSON.stringify(body) }, signal);
+      const waitMs = throttledForMs(answer);
+      if (waitMs) throw new Undelivered("throttled", `it answered ${statusText(answer)}, for its rate limit`, waitMs);
+      return answer;
+    };
+    const app = keys.app && new GitHubApp(keys.app, call);
+    const provider = commitStatuses(keys, api, {
+      // GitHub allows 80 such requests in a minute.
+      pace: { gapMs: 1000, burst: 15 },
+      async post({ project, sha, state, context, description }, signal) {
+        const credential = (await app?.tokenFor(project, signal)) ?? keys.token ?? "";
+        const status = { state: STATES[state], context, description };
+        const answer = await call(`/repos/${encodedPath(project)}/statuses/${sha}`, credential, status, signal);
+        // The App's installation may have changed since we were given the token.
+        if (answer.status !== 201) app?.forget(project);
+        return accepted(answer, FORGE_MEANINGS);
+      },
+      check: async (signal) =>
+        accepted(await call(app ? "/app" : "/user", (await app?.jwt()) ?? keys.token ?? "", undefined, signal)),
+    });
+    return { ...keys, provider };
+  });
