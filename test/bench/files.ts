@@ -1,3 +1,4 @@
+import { spawnSync } from "node:child_process";
 import { once } from "node:events";
 import { createWriteStream, rmSync, statSync } from "node:fs";
 import { join } from "node:path";
@@ -5,10 +6,10 @@ import { finished } from "node:stream/promises";
 import { createGzip } from "node:zlib";
 import { dump } from "js-yaml";
 import { pack } from "tar-stream";
-import { EXECUTABLE } from "../support/cli.ts";
+import { EXECUTABLE, succeed } from "../support/cli.ts";
 import { scratch } from "../support/loopback.ts";
 import { FLEET_API } from "../support/objects.ts";
-import { duration, number, report, timed } from "./measure.ts";
+import { duration, inTurns, msOf, number, report, reportRatio, skip, timed } from "./measure.ts";
 
 const FORMATS = ["a fleet dump", "kubectl's YAML", "kubectl's JSON"];
 
@@ -45,9 +46,24 @@ async function save(site, folder) {
   await Promise.all(files.map((file) => finished(file)));
 }
 
+/** jq holds the whole list in memory, and we must not. */
+async function showAgainstJq(path, site) {
+  const what = "`show -f` on kubectl's JSON, against `jq '.items|length'`";
+  if (spawnSync("jq", ["--version"]).error) return skip(what, "jq is not installed");
+  const [ours, jq] = await inTurns(
+    3,
+    () => timed([EXECUTABLE, "show", "-f", path, "-o", "json"]),
+    async () => ({ ms: await msOf(() => succeed("jq", [".items|length", path])) }),
+  );
+  const live = JSON.parse(ours.stdout).items.filter(({ kind, verdict }) => kind === "GitRepo" && verdict === "live");
+  if (live.length < site.repos.length) throw new Error("show -f did not find every repo live");
+  reportRatio(what, `${duration(ours.ms)} in ${ours.mib} MiB against ${duration(jq.ms)}`, ours.ms, jq.ms, 2);
+}
+
 export async function checkFiles(site) {
   const folder = scratch();
   await save(site, folder);
+  await showAgainstJq(join(folder, FORMATS.at(-1)), site);
   for (const format of FORMATS) {
     const path = join(folder, format);
     const { ms, mib, stdout } = await timed([EXECUTABLE, "check", "-f", path, "-o", "json"]);

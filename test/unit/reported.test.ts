@@ -6,6 +6,7 @@ import { scratchFile } from "../support/loopback.ts";
 
 const FOLDER = `${ROOT}test/reported`;
 const ENTRIES = JSON.parse(readFileSync(`${FOLDER}/index.json`, "utf8"));
+const COMMANDS = JSON.parse(readFileSync(`${FOLDER}/commands.json`, "utf8"));
 
 function pathOf({ file, pad }) {
   if (!pad) return `${FOLDER}/${file}`;
@@ -45,4 +46,12 @@ test.each(ENTRIES.filter(({ right }) => right.error))("$file is refused", async 
       code: 2,
       stderr: expect.stringContaining(entry.right.error),
     });
+});
+
+test.each(COMMANDS)("$file: $expect", async (entry) => {
+  const { code, stdout, stderr } = await cli(entry.args.map((arg) => (arg === "$FILE" ? pathOf(entry) : arg)));
+  expect(code).toBe(entry.exit);
+  if (entry.stdoutMatches) expect(stdout).toMatch(new RegExp(entry.stdoutMatches, "i"));
+  if (entry.stdoutLacks) expect(stdout).not.toMatch(new RegExp(entry.stdoutLacks, "i"));
+  if (entry.stderrMatches) expect(stderr).toMatch(new RegExp(entry.stderrMatches, "i"));
 });

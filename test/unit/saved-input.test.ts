@@ -1,8 +1,10 @@
 import { closeSync, ftruncateSync, openSync } from "node:fs";
 import { gzipSync } from "node:zlib";
+import fc from "fast-check";
 import { dump } from "js-yaml";
 import { beforeAll, describe, expect, test } from "vitest";
 import { groupBy } from "../../functions/lib/collections.ts";
+import { readDocuments } from "../../infra/cli/saved/documents.ts";
 import { readSavedObjects } from "../../infra/cli/saved/read.ts";
 import { CASES } from "../support/cases.ts";
 import { cli, cliJson } from "../support/cli.ts";
@@ -99,6 +101,8 @@ const supportBundle = {
   "supportbundle_1/logs/default/web-0/web.json": "{ not to be read",
 };
 
+const snapshot = { timestamp: "2026-01-01T00:00:00Z", gitrepos: [{ name: "shop", ready: true }], diagnostics: {} };
+
 const TEMPLATE =
   "{{- if .Values.enabled }}\nkind: ConfigMap\ndata:\n  {{- toYaml .Values.data | nindent 2 }}\n{{- end }}\n";
 const chart = {
@@ -131,6 +135,8 @@ describe("gives the same result as the clean file", () => {
       "a long YAML list with indented items and CRLF": dump(list(padded), { noRefs: true }).replaceAll("\n", "\r\n"),
       "a long JSON list on one line": JSON.stringify(list(padded)),
       "a YAML stream": stream,
+      "YAML in a Markdown fence": ["```yaml", stream, "```"].join("\n"),
+      "JSON in a Markdown fence": ["```json", JSON.stringify(list(objects), null, 4), "```\n"].join("\n"),
       "a stream with comments and empty documents": `# saved\n%YAML 1.2\n---\n---\n# nothing\n--- # first\n${stream}...\n---\n`,
       "a stream of JSON documents": objects.map((one) => JSON.stringify(one)).join("\n---\n"),
       "JSON lines": objects.map((one) => JSON.stringify(one)).join("\n"),
@@ -207,6 +213,25 @@ describe("gives the same result as the clean file", () => {
     });
     expect(await cliJson(["check", "-f", folder])).toEqual(clean);
   });
+});
+
+test("JSON is read as JSON.parse reads it, wherever its chunks and long lines are cut", async () => {
+  const text = fc.string({ unit: fc.constantFrom(...'"\\{}[],:#-\n a') });
+  const item = fc.record({ long: text.map((one) => one.repeat(9000)), items: fc.array(text), value: fc.jsonValue() });
+  await fc.assert(
+    fc.asyncProperty(
+      fc.array(item, { maxLength: 4 }),
+      fc.nat(2),
+      fc.integer({ min: 50, max: 5000 }),
+      async (items, indent, size) => {
+        const json = JSON.stringify({ before: [1], items, after: "]" }, null, indent);
+        const found = [];
+        const keep = (value) => found.push(value);
+        await readDocuments(json.match(new RegExp(`.{1,${size}}`, "gs")), { item: keep, document: keep });
+        expect(found).toEqual([...JSON.parse(json).items, { before: [1], items: [], after: "]" }]);
+      },
+    ),
+  );
 });
 
 test("a dump's entry for an object with a dot in its name is read", async () => {
@@ -293,6 +318,11 @@ describe("files beside saved objects", () => {
     });
   });
 
+  test("are passed over if they are snapshots of fleet monitor", async () => {
+    const { passedOver } = await read(scratch({ "monitor.json": lines([snapshot, snapshot]) }));
+    expect(passedOver).toEqual([expect.stringMatching(/a snapshot of fleet monitor[^/]*: [^,]*monitor.json$/)]);
+  });
+
   test("are passed over in a packaged chart too", async () => {
     const { objects, passedOver } = await read(scratch({ "web-1.0.0.tgz": await tgz(chart) }));
     expect({ objects, passedOver }).toEqual({ objects: [], passedOver: [expect.stringContaining("settings.yaml")] });
@@ -338,7 +368,44 @@ describe("exits 2 with one line that names the cause", () => {
     ["JSON that is cut short", JSON.stringify(list(objects)).slice(0, 5000), "line 1: the JSON is cut short"],
     ["YAML that is cut short", yaml(list(objects)).replace("kind: List\n", ""), "the file is cut short"],
     ["gzip that is cut short", gzipSync(stream).subarray(0, 600), "the archive is cut short"],
-    ["kubectl's table", "NAME   READY\nweb    3/3\n", "save them with -o yaml or -o json"],
+    ["kubectl's table", "NAME   READY\nweb    3/3\n", "line 1: this is a table; save the objects with kubectl get -o"],
+    ["a table with a message", "shop   0/1   error: a: b\napi    1/1\n", "line 1: this is a table"],
+    ["broken YAML that is no table or prompt", "items: # all\n-   a: b\n- a: b: c\n", "line 3: invalid YAML"],
+    ["no-break spaces", "apiVersion:\u00a0v1\nkind: List\n", "line 1: this is a no-break space"],
+    ["plain text", "Saved on Monday.", "save them with -o yaml or -o json"],
+    ["a description that is valid YAML", "Name:    shop\nLabels:  <none>\n", "this is the output of kubectl describe"],
+    ["a description that is not", "Name:    shop\nMessage:  a: b\n", "line 1: this is the output of kubectl describe"],
+    ...[
+      "$ kubectl get bundles -A -o yaml",
+      "kubectl -n fleet-default get bundles -o yaml",
+      "ops@desk:~/work$ cat saved",
+      "[root@desk ~]# k get bundles -o yaml",
+      "(venv) ops@desk work % kg bundles",
+      "\u279c  work git:(main) kubectl get bundles",
+      "\u276f kg bundles",
+      "bash-5.2# cat saved",
+      "PS C:\\Users\\ops> kubectl.exe get bundles",
+    ].flatMap((prompt) => [
+      [`${prompt}, then YAML`, `\n${prompt}\n${yaml(list(objects))}`, "line 2: this is a shell's prompt"],
+      [
+        `${prompt}, then JSON`,
+        `${prompt}\n${JSON.stringify(list(objects), null, 4)}`,
+        "line 1: this is a shell's prompt",
+      ],
+    ]),
+    ["a prompt after YAML", "kind: List\nitems: []\nops@desk:~$ ", "line 3: this is a shell's prompt"],
+    ["a prompt after JSON", '{\n  "items": []\n}\n[ops@desk ~]$ ', "line 4: this is a shell's prompt"],
+    ["kubectl's warning", 'Warning: v1 is old\n{\n  "items": []\n}', "line 1: this is a message of kubectl's"],
+    ...[lines([snapshot, snapshot]), JSON.stringify([snapshot], null, 2), yaml(snapshot)].map((text, index) => [
+      `a snapshot of fleet monitor, ${index}`,
+      text,
+      "this is a snapshot of fleet monitor",
+    ]),
+    ["JSON that is broken in an item", '{"items": [\n  {},\n  {"a": 1\n   "b": 2}\n]}', "line 4: invalid JSON"],
+    ["JSON that is broken after its items", '{"items": [\n  {},\n  {}\n],\n"a": 1\n"b": 2}', "line 6: invalid JSON"],
+    ["JSON that lacks a brace", '{"items": [\n  {"a": {},\n  {"b": 2}\n]}', "line 3: invalid JSON"],
+    ["JSON that lacks a quote", '{"items": [\n  {"a": "hunter2},\n  {"b": 2}\n]}', "line 2: invalid JSON"],
+    ["JSON with a comma too many", '{"items": [\n  {},\n]}', "line 3: invalid JSON"],
     [
       "an object with no name",
       yaml(list([{ ...ofKind("Cluster")[0], metadata: {} }])),

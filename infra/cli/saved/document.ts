@@ -6,7 +6,9 @@ export interface DocumentSink {
 
 /** Parses one document of a file. */
 export interface DocumentParser {
-  /** A line with its end, or a piece of a very long one. */
+  /** It can take a run of indented lines in one write, which is much faster. */
+  readonly takesBlocks: boolean;
+  /** A line with its end, a run of them, or a piece of a very long one. */
   write(text: string, line: number, startsLine: boolean): void;
   end(line: number): void;
 }

@@ -13,7 +13,7 @@ const OBJECT = /\b(?:apiVersion|kind|items)"?:/;
 /** Tells saved objects from the files that lie beside them in a folder or archive, and remembers those. */
 export class FileFilter {
   readonly #charts = new Set<string>();
-  readonly #byReason = new Map<string, string[]>();
+  readonly #byReason = new Map<string, Set<string>>();
 
   /** Gives the file's bytes back, unless it is passed over. */
   async admit(path: string, stream: Bytes): Promise<Bytes | undefined> {
@@ -24,15 +24,19 @@ export class FileFilter {
     const { head, bytes } = await peek(stream, LOOK_BYTES);
     const reason = this.#reasonToPass(path, await text(decoded(only(head))));
     if (!reason) return bytes;
-    this.#byReason.set(reason, [...(this.#byReason.get(reason) ?? []), path]);
+    this.note(reason, path);
     // An archive gives its next entry only after this one.
     for await (const _ of bytes);
     return undefined;
   }
 
+  note(reason: string, path: string): void {
+    this.#byReason.set(reason, (this.#byReason.get(reason) ?? new Set<string>()).add(path));
+  }
+
   /** One sentence for each reason. */
   passedOver(): string[] {
-    return [...this.#byReason].map(([reason, paths]) => {
+    return [...this.#byReason].map(([reason, [...paths]]) => {
       const more = paths.length > NAMED_AT_MOST ? ` and ${paths.length - NAMED_AT_MOST} more` : "";
       return `passed over ${reason}: ${paths.slice(0, NAMED_AT_MOST).join(", ")}${more}`;
     });

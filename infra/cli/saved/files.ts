@@ -16,6 +16,8 @@ export interface SavedFile {
   readonly text: AsyncIterable<string>;
   /** The user named it, rather than a folder or archive that happens to hold it. */
   readonly named: boolean;
+  /** Has the user told that it holds this instead of objects. */
+  passOver(what: string): void;
 }
 
 const STDIN = "standard input";
@@ -65,7 +67,7 @@ export async function eachSavedFile(
 
   async function visitText(path: string, stream: Bytes, named: boolean): Promise<void> {
     const bytes = named ? stream : await filter.admit(path, stream);
-    if (bytes) await visit({ path, text: decoded(bytes), named });
+    if (bytes) await visit({ path, text: decoded(bytes), named, passOver: (what) => filter.note(what, path) });
   }
 
   for (const path of new Set(paths)) {

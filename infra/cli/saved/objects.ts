@@ -3,6 +3,7 @@ import { isObject, type Json, type JsonObject } from "../../../functions/lib/jso
 import type { DocumentSink } from "./document.ts";
 import type { SavedFile } from "./files.ts";
 import { BrokenInput } from "./limits.ts";
+import { mistakeInMapping } from "./mistakes.ts";
 import type { Pages } from "./pages.ts";
 import { isCollection, isNarrowed, typeOfCollection } from "./steve.ts";
 import { holdsNullText, isBundleFile, isBundleList, withoutNullText } from "./support-bundle.ts";
@@ -44,8 +45,7 @@ export class ObjectFinder implements DocumentSink {
       return;
     }
     list.firstKind ??= value.kind;
-    // A parser's string is a slice that would keep the file's text alive; a copy is not.
-    if (typeof value.id === "string") list.ids.push(structuredClone(value.id));
+    if (typeof value.id === "string") list.ids.push(value.id);
     if (typeof value.kind === "string" && !holdsNullText(value)) this.#found(value, line, `item ${number}: `);
     else list.waiting.push({ number, text: JSON.stringify(value) });
   }
@@ -96,7 +96,12 @@ export class ObjectFinder implements DocumentSink {
 
   #found(object: JsonObject, line: number, place: string): void {
     const { apiVersion, kind } = object;
-    if (typeof apiVersion !== "string" || typeof kind !== "string") return;
+    if (typeof apiVersion !== "string" || typeof kind !== "string") {
+      const mistake = mistakeInMapping(object);
+      if (mistake && this.#file.named) throw new BrokenInput(line, `this is ${mistake}`);
+      if (mistake) this.#file.passOver(mistake);
+      return;
+    }
     try {
       this.#sink.object(apiVersion, kind, object);
     } catch (error) {

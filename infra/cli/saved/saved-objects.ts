@@ -19,9 +19,8 @@ export class SavedObjects implements ObjectSink {
   object(apiVersion: string, kind: string, object: JsonObject): void {
     const model = this.#modelOf(apiVersion, kind);
     if (!model) return;
-    // A parser's strings are slices that would keep all of the file's text alive; a copy's are not.
     // Of an object that is given twice the table keeps the newer, whichever came first.
-    this.#store.table(model).put(parseObject(model, JSON.parse(JSON.stringify(object))));
+    this.#store.table(model).put(parseObject(model, object));
     for (const field of this.#fields) {
       const fits = field.onAnyKind || field.kind === model;
       if (fits && (valueAt(object, field.path) ?? undefined) !== undefined) this.#store.fields.add(field);

@@ -23,7 +23,8 @@ function parse(lines: readonly string[], lineOf: (index: number) => number): unk
   try {
     const documents = loadAll(source, { schema, maxDepth: MAX_DEPTH });
     if (source.includes("&")) checkExpansion(documents, lineOf(0));
-    return documents;
+    // The parser's strings are slices that would keep all of the file's text alive; a copy's are not.
+    return JSON.parse(JSON.stringify(documents));
   } catch (error) {
     if (!(error instanceof YAMLException)) throw error;
     // Not its message, which quotes the lines around the place.
@@ -36,6 +37,7 @@ function parse(lines: readonly string[], lineOf: (index: number) => number): unk
  * document's size in memory. So a long top-level `items` goes to the parser in batches, cut where an item starts.
  */
 export class YamlDocument implements DocumentParser {
+  readonly takesBlocks = false;
   readonly #sink: DocumentSink;
   readonly #firstLine: number;
   readonly #lines: string[] = [];
