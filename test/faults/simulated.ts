@@ -10,7 +10,7 @@ import { SimulatedServer } from "./simulated-server.ts";
 const MINUTE = 60_000;
 
 /** Runs a script on a paused clock and a simulated server. The product's own jitter follows the seed too. */
-async function simulation(seed, script) {
+export async function simulation(seed, script) {
   const systemRandom = Math.random;
   const random = seeded(seed);
   Math.random = random.next;

@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { apiOf, commitStatuses, FORGE_MEANINGS, forgeKeys } from "../commit-status.ts";
+import { Undelivered } from "../destination.ts";
 import { token } from "../fields.ts";
 import { accepted, exchange } from "../http.ts";
 import { encodedPath } from "../wording.ts";
@@ -15,9 +16,14 @@ export const gitea = z
     const headers = { authorization: `token ${keys.token}` };
     const provider = commitStatuses(keys, api, {
       async post({ project, sha, state, context, description }, signal) {
-        const url = `${api}/repos/${encodedPath(project)}/statuses/${sha}`;
+        const repository = `${api}/repos/${encodedPath(project)}`;
         const body = JSON.stringify({ state: STATES[state], context, description });
-        return accepted(await exchange({ url, headers, body }, signal), FORGE_MEANINGS);
+        const answer = await exchange({ url: `${repository}/statuses/${sha}`, headers, body }, signal);
+        // Gitea answers 500 for a commit that it lacks, and a tenant can pin one. That must not pass for an outage.
+        const commit =
+          answer.status === 500 && (await exchange({ url: `${repository}/git/commits/${sha}`, headers }, signal));
+        if (commit && commit.status === 404) throw new Undelivered("rejected", "the repository lacks the commit");
+        return accepted(answer, FORGE_MEANINGS);
       },
       check: async (signal) => accepted(await exchange({ url: `${api}/repos/search?limit=1`, headers }, signal)),
     });
