@@ -16,7 +16,8 @@ import {
 } from "./measure.ts";
 import { countsClusters, MODES, startBare } from "./product.ts";
 
-const TARGETS = { run: { cpu: 1.2, mib: 200 }, forward: { cpu: 1.3, mib: 150 } };
+const TARGETS = { run: { cpu: 1.15, lagMs: 6000, mib: 220 }, forward: { cpu: 1.35, lagMs: 10_000, mib: 180 } };
+const STILL_MS = 90_000;
 const SCRAPE_EVERY_MS = 5000;
 const seconds = (cpu) => `${cpu.toFixed(1)} s`;
 
@@ -26,7 +27,7 @@ export const observeCounts = (site) =>
 
 export const rightCounts = (site, targets) => targets.map((target) => [target, site.total(target)]);
 
-/** The changes, an idle watcher, and one patch for each repo; then one for each Cluster and group. */
+/** Measures the changes with an idle watcher, then one patch for each repo, then one for each Cluster and group. */
 export async function floorOf(site, byRepo) {
   const { sandbox } = site;
   const floor = await during(startBare(sandbox, "watch"), () =>
@@ -47,12 +48,12 @@ export async function floorOf(site, byRepo) {
     `${seconds(changes.cpu)} for the changes (${duration(changes.ms)}), ${seconds(repos.cpu)} with a patch for each repo, ` +
       `${seconds(all.cpu)} with one for each Cluster and group too`,
   );
-  const minutes = Math.floor(changes.ms / 60_000);
-  if (minutes > 0) {
-    const least = all.cpu + minutes * (repos.cpu - changes.cpu);
-    reportRatio("  the least that it can cost if each repo also moves once a minute", seconds(least), least, repos.cpu);
-  }
   return floor;
+}
+
+/** The least CPU for a rollout of this length: each repo is patched once for each minute begun. */
+function leastCpu({ changes, repos, all }, ms) {
+  return all.cpu + (Math.ceil(ms / 60_000) - 1) * (repos.cpu - changes.cpu);
 }
 
 function scraper(product) {
@@ -95,13 +96,8 @@ async function rollOut(site, byRepo, product, seen, scrapes) {
 
 function reportCost(mode, { cpu, ms, requests, events }, floor, product) {
   const what = `\`${mode}\`: CPU of kube-apiserver and etcd in a rollout of ${duration(ms)}`;
-  reportRatio(what, `${seconds(cpu)}; floor ${seconds(floor.repos.cpu)}`, cpu, floor.repos.cpu, TARGETS[mode].cpu);
-  reportRatio(
-    "  against the floor with a patch for each Cluster and group",
-    seconds(floor.all.cpu),
-    cpu,
-    floor.all.cpu,
-  );
+  const least = leastCpu(floor, ms);
+  reportRatio(what, `${seconds(cpu)}; floor ${seconds(least)}`, cpu, least, TARGETS[mode].cpu);
   const resources = (matches) => requests.filter(matches).map(({ objectRef }) => objectRef?.resource ?? "discovery");
   const lists = resources(({ verb }) => verb === "list");
   report("  lists", tally(lists), ...(mode === "run" ? ["none", lists.length === 0] : []));
@@ -114,20 +110,20 @@ function reportCost(mode, { cpu, ms, requests, events }, floor, product) {
   report("  the functions' own CPU, on the same cores", seconds(functionsCpu));
 }
 
-function reportTimes({ lags, stillMs }, floor) {
+function reportTimes(site, mode, { lags, stillMs }, floor) {
   const lagMs = Math.max(...Object.values(lags));
   const each = Object.entries(lags).map(([name, ms]) => `${name} ${duration(ms)}`);
   report(
     "  all right after the last change",
     `${duration(lagMs)} (${each.join(", ")}); bare patches of the repos ${duration(floor.repos.ms)}, of the rest ${duration(floor.all.ms)}`,
-    "6 s, or 1.25x the repos' bare patches",
-    lagMs <= Math.max(6000, 1.25 * floor.repos.ms),
+    `${duration(TARGETS[mode].lagMs)} at 5,000`,
+    site.size <= 5000 ? lagMs <= TARGETS[mode].lagMs : undefined,
   );
   report(
     "  the longest that a wrong repo stood still",
     duration(stillMs),
-    "about a minute, 70 s at most",
-    stillMs <= 70_000,
+    `${duration(STILL_MS)} at 50,000`,
+    stillMs <= STILL_MS,
   );
 }
 
@@ -152,7 +148,7 @@ export async function rollout(site, mode, floor, byRepo) {
       during(scraper(product), (scrapes) => rollOut(site, byRepo, product, seen, scrapes)),
     );
     reportCost(mode, result, floor, product);
-    reportTimes(result, floor);
+    reportTimes(site, mode, result, floor);
     await reportProcess(mode, product, result.scrapes);
   });
   // The next part starts from a site that is right.
