@@ -143,6 +143,16 @@ export class HealthMetrics {
     return spentMs + performance.now() - turnAt;
   }
 
+  /** Why health cannot be judged at the moment, if it cannot. */
+  get blindness(): string | undefined {
+    for (const model of HEALTH_MODELS) {
+      const { state } = this.#store.table(model);
+      if (state.name === "syncing") return `${resourceName(model)} are not being watched`;
+      if (state.name === "unavailable" && !DISPENSABLE.includes(model)) return state.reason;
+    }
+    return undefined;
+  }
+
   get #readable(): boolean {
     return HEALTH_MODELS.every((model) => {
       const { name } = this.#store.table(model).state;

@@ -27,6 +27,8 @@ export interface ServiceOptions {
   readonly telemetry: Telemetry;
   /** To be watched for others than the slices. */
   readonly otherReads?: readonly Read[] | undefined;
+  /** Why health cannot be judged at the moment, if the process reports it and cannot. */
+  readonly blindness?: (() => string | undefined) | undefined;
   /** How often to look for a CRD, or a field of one, that is not installed. */
   readonly pollMs?: number | undefined;
 }
@@ -54,7 +56,7 @@ export class Service {
     });
     this.controller = new Controller({ ...options, watches: this.watches, action });
     store.subscribe({ stateChanged: () => this.#sweepWhatChanged() });
-    telemetry.beforeScrape(() => telemetry.synced.set(Number(this.#synced)));
+    telemetry.beforeScrape(() => telemetry.synced.set(Number(this.#synced && options.blindness?.() === undefined)));
   }
 
   /** Resolves once every watch has synced. Rejects if a right is missing; later on, that is logged and retried. */
@@ -68,9 +70,11 @@ export class Service {
     if (!this.controller.hasTargets) await confirmNamespace(client, scope, this.#stopped.signal);
   }
 
-  /** Why changes are not getting through at the moment, if they are not. */
+  /** Why the process is not doing all of its work at the moment, if it is not. */
   get trouble(): string | undefined {
     if (!this.#synced) return "watches are not synced";
+    const blindness = this.#options.blindness?.();
+    if (blindness !== undefined) return `health cannot be judged: ${blindness}`;
     return this.controller.scheduler.failing ? "repairs keep failing" : this.#action.trouble;
   }
 

@@ -14,7 +14,7 @@ export class Telemetry {
   readonly droppedChanges = this.counter("changes_dropped", "Changes that concern no slice", ["resource"]);
   readonly mergedChanges = this.counter("changes_merged", "Changes to a scope that was already waiting", ["slice"]);
   readonly outcomes = this.counter("outcomes", "Targets that were not right, by outcome", ["slice", "outcome"]);
-  readonly synced = this.#gauge("synced", "1 while every watch is synced", []);
+  readonly synced = this.#gauge("synced", "1 while every kind is current, and health can be judged", []);
   readonly polling = this.#gauge("polling", "1 while a kind is listed, as its watches bring nothing", ["resource"]);
   readonly drifted = this.#gauge("drifted_targets", "Targets that were wrong when last compared", ["slice"]);
   readonly failed = this.#gauge("failed_targets", "Targets that cannot be computed or written", ["slice"]);

@@ -1,7 +1,7 @@
 import { messageOf } from "../../functions/lib/errors.ts";
 import { isFailure } from "../../functions/lib/kube/api-error.ts";
 import type { KubeClient } from "../../functions/lib/kube/client.ts";
-import { resourceName } from "../../functions/lib/kube/kind.ts";
+import { type Query, resourceName } from "../../functions/lib/kube/kind.ts";
 import type { Model } from "../../functions/lib/kube/model.ts";
 import { mergeReads, type Read } from "../../functions/lib/store/listing.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
@@ -47,10 +47,13 @@ export class Watches {
         client,
         table: store.table(model),
         query,
+        fallback: query.namespace === undefined ? this.#namespacedQuery(model) : undefined,
         optional,
         signal,
         pollMs,
         onRestart: (how) => telemetry.watchRestarts.inc({ resource, how }),
+        onFallback: ({ message: reason }) =>
+          telemetry.log("warn", "a kind is read in one workspace only", { resource, reason }),
         onPolling(polling) {
           telemetry.polling.set({ resource }, Number(polling));
           if (polling) telemetry.log("warn", "watches bring nothing; listing instead", { resource });
@@ -75,5 +78,13 @@ export class Watches {
 
   relist(): void {
     for (const watch of this.#watches.values()) watch.relist();
+  }
+
+  /** The query in one namespace that will do, where only optional readers want the kind from all of them. */
+  #namespacedQuery(model: Model): Query | undefined {
+    const [read] = mergeReads(
+      this.#options.reads.filter((one) => one.model === model && !(one.optional && one.query.namespace === undefined)),
+    );
+    return read?.query.namespace === undefined ? undefined : read.query;
   }
 }

@@ -1,4 +1,4 @@
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { FLEET_CRDS } from "../../infra/sandbox/crds.ts";
 import { until } from "../../infra/sandbox/until.ts";
 import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.ts";
@@ -88,8 +88,50 @@ describe("a missing right", () => {
   });
 
   test("to read namespaces: finding nothing in one is not taken for clean", async () => {
-    const flags = [...(await allowed([["*"], ["fleet.cattle.io"]])), "-n", "typo", "--slice", "group-count"];
+    const flags = [...(await allowed([["*"], ["fleet.cattle.io"]])).with(1, "typo"), "--slice", "group-count"];
     expect(await cli(["check", ...flags])).toMatchObject(oneLine("found nothing in the namespace typo"));
+  });
+
+  /** Grants all on these of Fleet's kinds, in the whole cluster or in one namespace. */
+  async function grant(resources, namespace) {
+    const subject = { kind: "ServiceAccount", namespace: "rights", name: `account-${accounts}` };
+    const [kind, metadata] = [namespace ? "Role" : "ClusterRole", { name: `more-${accounts}`, namespace }];
+    const common = { apiVersion: `${RBAC}/v1`, metadata };
+    await admin.create(
+      { ...common, kind, rules: [{ verbs: ["*"], apiGroups: ["fleet.cattle.io"], resources }] },
+      {
+        ...common,
+        kind: `${kind}Binding`,
+        roleRef: { apiGroup: RBAC, kind, name: metadata.name },
+        subjects: [subject],
+      },
+    );
+  }
+  const CRDS = [["get"], ["apiextensions.k8s.io"]];
+
+  test("to read Bundles, which only health needs: `run` repairs, and is neither synced nor ready", async () => {
+    const flags = ["--slice", "group-count", ...(await allowed(CRDS))];
+    await grant(["gitrepos", "helmops", "bundledeployments", "clusters", "clustergroups", "clustergroups/status"]);
+    await admin.create(groupOf("rights", "blind"));
+    const run = await daemon(["run", ...flags]);
+    onTestFinished(() => run.stop());
+    await until("the repair", () => run.logs("patched").some(({ name }) => name === "blind"));
+    const ready = await run.get("/readyz");
+    expect([metric(await run.metrics(), "synced"), ready.status]).toEqual([0, 503]);
+    expect(await ready.text()).toMatch(/^health cannot be judged: .*bundles.fleet.cattle.io: 403/);
+  });
+
+  test("to read Clusters everywhere: `run -n` repairs, and judges those of its workspace", async () => {
+    const flags = ["--slice", "group-count", ...(await allowed(CRDS))];
+    await grant(["bundledeployments"]);
+    await grant(["*"], "rights");
+    await admin.create(groupOf("rights", "narrow"), memberOf("rights", "narrow", "member", {}));
+    const run = await daemon(["run", ...flags]);
+    onTestFinished(() => run.stop());
+    await until("the repair", async () => (await admin.get(groupOf("rights", "narrow"))).status?.clusterCount === 1);
+    expect(run.logs("a kind is read in one workspace only")).toMatchObject([{ resource: "clusters.fleet.cattle.io" }]);
+    expect(metric(await run.metrics(), 'health{kind="Cluster",workspace="rights",name="member"')).toBe(1);
+    expect((await run.get("/readyz")).status).toBe(200);
   });
 
   test("a refused token, or an unknown certificate authority, is named without the token", async () => {
@@ -163,4 +205,22 @@ test("a malformed or oversized object fails alone, and is not retried", async ()
   const { stderr } = await run.stop();
   expect(requests().filter(isWrite)).toHaveLength(1);
   expect(stderr + JSON.stringify(report)).not.toContain("hunter2");
+});
+
+test("a site that outgrows the heap is refused with one line, in a watch and in a list", async () => {
+  const env = { NODE_OPTIONS: "--max-old-space-size=64" };
+  const flags = ["-n", "large", "--slice", "group-count", "--kubeconfig", sandbox.kubeconfig()];
+  const refusal = {
+    code: 2,
+    stderr: expect.stringMatching(/^({.*\n)*error: .*the site is too large: memory ran out.*\n$/),
+  };
+  await admin.create(make.namespace("large"));
+  const run = await daemon(["run", ...flags], { env });
+  const cluster = (_, index) =>
+    memberOf("large", "g", `c${index}`, {
+      nonReadyResources: [{ name: "app", message: `${index} `.padEnd(100_000, "x") }],
+    });
+  await createAll(admin, [groupOf("large", "a"), groupOf("large", "b"), ...Array.from({ length: 700 }, cluster)]);
+  expect(await run.exited).toMatchObject(refusal);
+  for (const command of ["run", "check"]) expect(await cli([command, ...flags], { env })).toMatchObject(refusal);
 });

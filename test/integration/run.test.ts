@@ -1,15 +1,16 @@
 import { cpSync, rmSync } from "node:fs";
 import { join } from "node:path";
-import { afterAll, afterEach, beforeAll, expect, test } from "vitest";
+import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { SLICES } from "../../functions/slices.ts";
 import { repairing } from "../../infra/daemon/run.ts";
 import { installCrds } from "../../infra/sandbox/crds.ts";
+import { freePort } from "../../infra/sandbox/sandbox.ts";
 import { namespaceStory } from "../../infra/sandbox/stories.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { cli, daemon } from "../support/cli.ts";
+import { cli, daemon, EXECUTABLE, launch } from "../support/cli.ts";
 import {
   audit,
   capiCrds,
@@ -220,4 +221,54 @@ test("it starts a slice whose CRD is installed later", async () => {
   await installCrds(admin, capiCrds());
   const story = namespaceStory("late");
   expect(await valuesIn(admin, story)).toEqual(expectedIn(story));
+});
+
+const CRDS = "/apis/apiextensions.k8s.io/v1/customresourcedefinitions";
+
+test("it reports health though Cluster API cannot be listed", async () => {
+  // The stored version is no longer served, and nothing answers for the webhook that would convert it.
+  const path = `${CRDS}/clusters.cluster.x-k8s.io`;
+  const { versions } = (await admin.request("GET", path)).spec;
+  const stored = versions.find(({ storage }) => storage);
+  const webhook = { conversionReviewVersions: ["v1"], clientConfig: { url: `https://127.0.0.1:${await freePort()}` } };
+  await admin.create(make.capiCluster("default", "unreadable"));
+  await admin.request("PATCH", path, {
+    spec: {
+      versions: [
+        { ...stored, served: false },
+        { ...stored, name: "v2", storage: false },
+      ],
+      conversion: { strategy: "Webhook", webhook },
+    },
+  });
+  const list = () => admin.exchange("GET", "/apis/cluster.x-k8s.io/v2/clusters");
+  await until("lists to fail", async () => (await list()).status >= 429);
+
+  const address = `127.0.0.1:${await freePort()}`;
+  const { child } = launch(process.execPath, [
+    EXECUTABLE,
+    "run",
+    "--kubeconfig",
+    sandbox.kubeconfig(),
+    "--listen",
+    address,
+  ]);
+  onTestFinished(() => child.kill());
+  const metrics = () =>
+    fetch(`http://${address}/metrics`).then(
+      (answer) => answer.text(),
+      () => "",
+    );
+  await until("health", async () => (await metrics()).includes('fleet_status_health{kind="Cluster"'));
+  expect(metric(await metrics(), "synced")).toBe(0);
+});
+
+test("it is neither synced nor ready once the GitRepo CRD is deleted", async () => {
+  await start("--slice", "group-count");
+  expect(metric(await run.metrics(), "synced")).toBe(1);
+  await admin.request("DELETE", `${CRDS}/gitrepos.fleet.cattle.io`);
+  await until("the reason", async () =>
+    (await (await run.get("/readyz")).text()).startsWith("health cannot be judged"),
+  );
+  expect([metric(await run.metrics(), "synced"), (await run.get("/readyz")).status]).toEqual([0, 503]);
 });

@@ -3,10 +3,13 @@ import { once } from "node:events";
 import { closeSync, constants, existsSync, openSync, writeSync } from "node:fs";
 import { join } from "node:path";
 import { describe, expect, onTestFinished, test } from "vitest";
+import { BUNDLE_DEPLOYMENT } from "../../functions/lib/fleet/kinds.ts";
+import { Store } from "../../functions/lib/store/store.ts";
 import { SLICES } from "../../functions/slices.ts";
 import { cli, EXECUTABLE, launch, NODE, ROOT } from "../support/cli.ts";
 import { STAGE_ENV } from "../support/lambda.ts";
 import { kubeconfigText, scratch, scratchFile, serveHttp } from "../support/loopback.ts";
+import * as make from "../support/objects.ts";
 
 // What the process does when its own output fails, and what it prints unasked.
 
@@ -60,6 +63,25 @@ test.each([[EXECUTABLE, ...DRIFTED], ...SLICES.map(({ name }) => [`${ROOT}dist/f
     expect((await running.exited).stderr).toBe("");
   },
 );
+
+test.each(["check", "show"])("%s refuses saved objects that outgrow the heap, with one line", async (command) => {
+  const deployments = Array.from({ length: 60_000 }, (_, index) =>
+    make.bundleDeployment({ workspace: "w", cluster: `c${index}`, bundle: "app", repo: "web", resources: 3 }),
+  );
+  const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: deployments });
+  expect(await cli([command, "-f", "-"], { input, env: { NODE_OPTIONS: "--max-old-space-size=48" } })).toMatchObject({
+    code: 2,
+    stderr: expect.stringMatching(/^error: .*the site is too large: memory ran out .* 48 MiB.*\n$/),
+  });
+});
+
+test("the store takes 500,000 objects of a kind, and refuses one more", () => {
+  const table = new Store().table(BUNDLE_DEPLOYMENT);
+  const put = (name, resourceVersion = "1") => table.put({ namespace: "w", name, resourceVersion, owners: [] });
+  for (let index = 0; index < 500_000; index++) put(`d${index}`);
+  put("d0", "2");
+  expect(() => put("more")).toThrow("the site is too large: fleet-status serves up to 500,000 BundleDeployments");
+});
 
 /** A named pipe that is full, and that nobody reads. */
 function blockedPipe() {

@@ -1,6 +1,7 @@
 import { type Scope, scopeKey } from "../../../events/scope.ts";
 import type { ObjectRef } from "../kube/kind.ts";
 import type { KubeObject } from "../kube/model.ts";
+import { checkCapacity } from "./capacity.ts";
 
 /** Objects of one kind, indexed by namespace and by owner. */
 export class Objects<T extends KubeObject> implements Iterable<T> {
@@ -34,6 +35,7 @@ export class Objects<T extends KubeObject> implements Iterable<T> {
 
   set(object: T): void {
     const before = this.get(object);
+    checkCapacity(this.#size + Number(!before));
     if (before) this.#disown(before);
     else this.#size++;
     this.#byNamespace.set(

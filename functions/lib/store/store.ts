@@ -32,6 +32,21 @@ export class Store {
     return this.fields.has(field);
   }
 
+  /** Resolves once each of these tables has been ready or unavailable. */
+  listed(models: readonly Model[]): Promise<void> {
+    return new Promise((resolve) => {
+      const listener = {
+        stateChanged: (): void => {
+          if (!models.every((model) => this.table(model).listed)) return;
+          this.#listeners.delete(listener);
+          resolve();
+        },
+      };
+      this.#listeners.add(listener);
+      listener.stateChanged();
+    });
+  }
+
   subscribe(listener: StoreListener): void {
     this.#listeners.add(listener);
   }

@@ -5,6 +5,7 @@ import type { Query } from "../kube/kind.ts";
 import { isOlder, parseObject } from "../kube/model.ts";
 import { Unreachable } from "../kube/transport.ts";
 import { backoffMs, pause } from "../timing.ts";
+import { SiteTooLarge } from "./capacity.ts";
 import { list } from "./listing.ts";
 import { watchesGetThrough } from "./probe.ts";
 import type { Table } from "./table.ts";
@@ -31,6 +32,8 @@ export interface WatchOptions {
   readonly client: KubeClient;
   readonly table: Table;
   readonly query: Query;
+  /** What to watch instead if `query` is denied to us. */
+  readonly fallback?: Query | undefined;
   /** Not being allowed to read it makes the table unavailable, and is no failure. */
   readonly optional?: boolean | undefined;
   readonly signal: AbortSignal;
@@ -40,6 +43,7 @@ export interface WatchOptions {
   readonly pollMs?: number | undefined;
   /** The table is syncing, and the watch will try again. */
   onFailure?(error: unknown): void;
+  onFallback?(error: Error): void;
   onRestart?(how: "resume" | "relist"): void;
   /** Watches have stopped getting through, so that the table is kept by listing, or they work again. */
   onPolling?(polling: boolean): void;
@@ -53,6 +57,7 @@ export class Watch {
   /** Of the last event since the last list. The server's cache has reached it, but may never reach a list's version. */
   eventVersion: string | undefined;
   readonly #options: WatchOptions;
+  #query: Query;
   #failures = 0;
   #versionCheckedAt = Number.NEGATIVE_INFINITY;
   #stream: AbortController | undefined;
@@ -67,10 +72,11 @@ export class Watch {
 
   constructor(options: WatchOptions) {
     this.#options = options;
+    this.#query = options.query;
     options.signal.addEventListener("abort", () => this.#stream?.abort());
   }
 
-  /** Resolves when the signal aborts, and never rejects. */
+  /** Resolves when the signal aborts. Rejects only if the site is too large, which should end the process. */
   async run(): Promise<void> {
     let state: State = "list";
     while (!this.#options.signal.aborted) {
@@ -87,7 +93,7 @@ export class Watch {
   }
 
   async #step(state: State): Promise<State> {
-    const { client, table, query, signal, pollMs = POLL_MS, onRestart } = this.#options;
+    const { client, table, signal, pollMs = POLL_MS, onRestart } = this.#options;
     switch (state) {
       case "list": {
         if (!(await client.serves(table.model, signal))) {
@@ -96,8 +102,10 @@ export class Watch {
         }
         if (table.state.name === "syncing" && table.listed && !this.#silent) onRestart?.("relist");
         this.eventVersion = undefined;
+        // The right to the wider query may have been granted since.
+        if (this.#mustList) this.#query = this.#options.query;
         const startedAt = performance.now();
-        await list(client, table, query, { signal, notOlderThan: this.#options.notOlderThan });
+        await list(client, table, this.#query, { signal, notOlderThan: this.#options.notOlderThan });
         this.#listMs = performance.now() - startedAt;
         this.#mustList = false;
         return this.#silent ? "watch" : "probe";
@@ -118,15 +126,16 @@ export class Watch {
         await pause(pollMs, signal);
         if (!(await client.serves(table.model, signal))) return state;
         // Cheap, and fails before a whole list is read if we may still not watch.
-        await this.#open(await client.currentVersion(table.model, query, signal), 1).finally(() => this.#close());
+        await this.#open(await client.currentVersion(table.model, this.#query, signal), 1).finally(() => this.#close());
+        this.#mustList = true;
         return "list";
     }
   }
 
   async #probe(): Promise<void> {
-    const { client, table, query, signal, onPolling } = this.#options;
+    const { client, table, signal, onPolling } = this.#options;
     if (performance.now() - this.#heardAt < SILENCE_MS) return;
-    if (await watchesGetThrough(client, table, query, signal)) return this.#heard();
+    if (await watchesGetThrough(client, table, this.#query, signal)) return this.#heard();
     this.#silent = true;
     if (this.#polling || table.size === 0) return;
     this.#polling = true;
@@ -146,6 +155,8 @@ export class Watch {
     const { table, signal } = this.#options;
     const gapMs = Math.max(table.size > 0 ? READ_GAP_MS.filled : READ_GAP_MS.empty, this.#listMs / READING_SHARE);
     const listAt = performance.now() + gapMs;
+    // Those who wait for a first listing have it, even if the next is too far off.
+    if (!table.listed) table.markSynced(true);
     table.markSynced(gapMs <= MAX_READ_GAP_MS);
     let cut = false;
     const timer = setTimeout(() => {
@@ -195,10 +206,10 @@ export class Watch {
   }
 
   #open(version: string, seconds: number): ReturnType<KubeClient["watch"]> {
-    const { client, table, query, signal } = this.#options;
+    const { client, table, signal } = this.#options;
     signal.throwIfAborted();
     this.#stream = new AbortController();
-    return client.watch(table.model, query, { version, seconds }, this.#stream.signal);
+    return client.watch(table.model, this.#query, { version, seconds }, this.#stream.signal);
   }
 
   #close(): void {
@@ -208,9 +219,9 @@ export class Watch {
 
   /** After a restore of etcd, a watch from our version is accepted and then stays silent. */
   async #checkVersion(): Promise<void> {
-    const { client, table, query, signal } = this.#options;
+    const { client, table, signal } = this.#options;
     if (!this.#doubtsVersion || performance.now() - this.#versionCheckedAt < VERSION_CHECK_GAP_MS) return;
-    const current = await client.currentVersion(table.model, query, signal);
+    const current = await client.currentVersion(table.model, this.#query, signal);
     this.#versionCheckedAt = performance.now();
     this.#doubtsVersion = false;
     if (!isOlder(current, table.version)) return;
@@ -219,8 +230,15 @@ export class Watch {
   }
 
   async #recover(state: State, error: unknown): Promise<State> {
-    const { table, optional, signal, onFailure } = this.#options;
+    const { table, fallback, optional, signal, onFailure, onFallback } = this.#options;
+    if (error instanceof SiteTooLarge) throw error;
     if (signal.aborted || (this.#mustList && state === "watch")) return "list";
+    if (fallback && this.#query !== fallback && isFailure(error, "denied")) {
+      this.#query = fallback;
+      this.#mustList = false;
+      onFallback?.(error);
+      return "list";
+    }
     if (optional && isFailure(error, "denied")) {
       table.markUnavailable(messageOf(error), true);
       return "unavailable";

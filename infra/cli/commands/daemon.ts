@@ -1,5 +1,6 @@
 import { once } from "node:events";
-import { watchedHealthReads } from "../../../functions/lib/rollout/reads.ts";
+import { healthReads, watchedHealthReads } from "../../../functions/lib/rollout/reads.ts";
+import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { HealthMetrics } from "../../daemon/health-metrics.ts";
@@ -15,6 +16,11 @@ import { flushStderr } from "../output/terminal.ts";
 
 export interface DaemonFlags extends SliceFlags {
   readonly listen?: Address;
+}
+
+/** Health would like some kinds from every workspace, and makes do with its own. */
+function readsForHealth(namespace: string | undefined): Read[] {
+  return [...watchedHealthReads(namespace), ...healthReads(namespace).map((read) => ({ ...read, optional: true }))];
 }
 
 /** What `run` and `forward` share: signals, logs and the health port. `signal` aborts on SIGTERM or SIGINT. */
@@ -37,10 +43,12 @@ export async function runUntilStopped(
     }
     const client = await connect(flags, stopping.signal);
     const health = flags.listen && new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log);
-    const otherReads = health ? watchedHealthReads(flags.namespace) : [];
-    running = await prepare({ client, store, slices, scope, telemetry, otherReads }, stopping.signal);
-    await running.service.start();
-    await health?.start(stopping.signal);
+    const otherReads = health ? readsForHealth(flags.namespace) : [];
+    const blindness = (): string | undefined => health?.blindness;
+    running = await prepare({ client, store, slices, scope, telemetry, otherReads, blindness }, stopping.signal);
+    // Health does not wait for the kinds that only a slice reads.
+    const judging = store.listed(otherReads.map(({ model }) => model)).then(() => health?.start(stopping.signal));
+    await Promise.all([running.service.start(), judging]);
     telemetry.log("info", "watching", { slices: slices.map(({ name }) => name), ...scope });
   };
   await Promise.race([stopped, start()]).catch((error: unknown) => {
