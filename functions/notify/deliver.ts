@@ -7,6 +7,7 @@ import type { RoundOptions } from "../lib/notify/round.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
+import { Watch } from "../lib/store/watch.ts";
 import { pause, sharedAbortController } from "../lib/timing.ts";
 
 /** What is left after this stays owed, and the forwarder calls us again. */
@@ -25,49 +26,55 @@ export interface DeliverOptions extends Omit<RoundOptions, "records"> {
 }
 
 /**
- * One invocation. It reads every record, whatever the event was about: a group of failures, a claim and a rate limit
- * all span records.
+ * One invocation. It watches every record while it works, whatever the event was about: a group of failures, another
+ * invocation's claim and a rate limit all span records.
  */
 export async function deliver(options: DeliverOptions): Promise<void> {
   const { client, namespace, signal } = options;
   const store = new Store();
   const records = new Records(client, store, signal);
-  const stopping = sharedAbortController();
-  const deadline = setTimeout(() => stopping.abort(), WORK_MS);
   const configuration = async (): Promise<Configuration> => {
-    const { destinations, changedAt } = await options.configuration();
     const isFirstStart = records.all().every(({ notified }) => notified === undefined);
+    const { destinations, changedAt } = await options.configuration();
     return { destinations, changedAt: isFirstStart ? Math.max(changedAt, Date.now() - FIRST_START_MS) : changedAt };
   };
+  const [stopping, stopped] = [sharedAbortController(), sharedAbortController()];
   const notifier = new Notifier({ ...options, records, configuration, stopping: stopping.signal });
-  const read = { query: { namespace } };
+  const stop = (): void => stopping.abort();
+  const deadline = setTimeout(stop, WORK_MS);
+  signal.addEventListener("abort", stop);
+  const query = { namespace };
 
   try {
-    /** Whoever set these times is waiting for them already. */
-    let theirs: Set<number> | undefined;
-    while (!stopping.signal.aborted && !signal.aborted) {
-      await fill(client, store.table(FLEET_ROLLOUT), read, { signal });
-      if (records.all().filter(hasWork).length >= LIST_SOURCES_FROM) {
-        for (const model of [GIT_REPO, HELM_OP]) await fill(client, store.table(model), read, { signal });
-      }
-      theirs ??= new Set(records.all().flatMap(waitsOf));
-      const results = await Promise.allSettled([notifier.route()]);
-      results.push(...(await Promise.allSettled([...notifier.dueTimes().keys()].map((name) => notifier.send(name)))));
-      for (const result of results) if (result.status === "rejected") throw result.reason;
-
-      const ours = new Set(
-        records
-          .all()
-          .flatMap(waitsOf)
-          .filter((at) => !theirs?.has(at)),
-      );
-      const waitMs = Math.min(...[...notifier.dueTimes().values()].filter((at) => ours.has(at))) - Date.now();
-      if (waitMs <= 0 || waitMs > MAX_WAIT_MS) return;
-      await pause(waitMs, stopping.signal);
+    await new Promise<void>((listed, onFailure) => {
+      store.subscribe({ stateChanged: () => listed() });
+      void new Watch({ client, table: store.table(FLEET_ROLLOUT), query, signal: stopped.signal, onFailure }).run();
+    });
+    if (records.all().filter(hasWork).length >= LIST_SOURCES_FROM) {
+      for (const model of [GIT_REPO, HELM_OP]) await fill(client, store.table(model), { query }, { signal });
     }
+    // Whoever set these times is waiting for them already.
+    const theirs = new Set(records.all().flatMap(waitsOf));
+    await routeAndSend(notifier);
+
+    const ours = new Set(records.all().flatMap(waitsOf));
+    const dueAt = Math.min(...[...notifier.dueTimes().values()].filter((at) => ours.has(at) && !theirs.has(at)));
+    if (dueAt > Date.now() + MAX_WAIT_MS) return;
+    // A timer can fire a moment early.
+    await pause(Math.max(dueAt - Date.now(), 0) + 5, stopping.signal);
+    await routeAndSend(notifier);
   } finally {
     clearTimeout(deadline);
+    signal.removeEventListener("abort", stop);
+    stopped.abort();
   }
+}
+
+/** Does all that it can before it fails. */
+async function routeAndSend(notifier: Notifier): Promise<void> {
+  const routing = await Promise.allSettled([notifier.route()]);
+  const sending = await Promise.allSettled([...notifier.dueTimes().keys()].map((name) => notifier.send(name)));
+  for (const result of [...routing, ...sending]) if (result.status === "rejected") throw result.reason;
 }
 
 function waitsOf(record: FleetRollout): number[] {

@@ -1,0 +1,134 @@
+import { afterEach, expect, test, vi } from "vitest";
+import * as ledger from "../../../functions/lib/notify/ledger.ts";
+import * as retry from "../../../functions/lib/notify/retry.ts";
+import { Round } from "../../../functions/lib/notify/round.ts";
+import * as routing from "../../../functions/lib/notify/routing.ts";
+import { delay } from "../../support/paused-clock.ts";
+import { BrokenPromise } from "../history.ts";
+import { MODES } from "../installation.ts";
+import { notifyHistory, POSSIBLE_FAULTS } from "./history.ts";
+import { HOOK } from "./services.ts";
+import { onSite } from "./site.ts";
+
+vi.mock("node:timers/promises", () => import("../../support/paused-timers.ts"));
+afterEach(() => vi.restoreAllMocks());
+
+const FIRST = Number(process.env.FAULT_SEED ?? 0);
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 1000) / 16);
+
+test.for(MODES)(
+  `%s: notifications keep their promises over ${COUNT} histories from seed ${FIRST}`,
+  { timeout: 60_000 + COUNT * 5000 },
+  async (mode) => {
+    const histories = [];
+    for (let seed = FIRST; seed < FIRST + COUNT; seed++) histories.push(await notifyHistory(seed, mode));
+    expect(Math.min(...histories.map(({ arrivals }) => arrivals))).toBeGreaterThan(20);
+    if (COUNT < 60) return;
+    const possible = POSSIBLE_FAULTS.filter((fault) => mode === "bus" || !/event|function/.test(fault));
+    expect([...new Set(histories.flatMap(({ struck }) => [...struck]))].sort()).toEqual(possible.sort());
+    expect(histories.filter(({ isHarmless }) => isHarmless).length).toBeGreaterThan(COUNT / 5);
+  },
+);
+
+function wrap(object, name, wrapper) {
+  const original = object[name];
+  vi.spyOn(object, name).mockImplementation(function (...args) {
+    return wrapper((...given) => original.apply(this, given), ...args);
+  });
+}
+
+const withEach = (queues, change) =>
+  new Map([...queues].map(([name, queue]) => [name, { ...queue, ...change(queue) }]));
+
+test.each([
+  [
+    "respect for another's claim",
+    "bus",
+    () =>
+      wrap(ledger, "queuesOf", (original, records) =>
+        withEach(original(records), ({ debts, pause }) => ({
+          dueAt: Math.max(pause.until, Math.min(...debts.map(({ notBefore }) => notBefore))),
+        })),
+      ),
+    /repeated without a fault|out of order/,
+  ],
+  [
+    "the expiry of a claim",
+    "embedded",
+    () =>
+      wrap(Round.prototype, "claim", (original, item, claim) => original(item, { ...claim, until: Date.now() + 1e9 })),
+    /lost|wrong status/,
+  ],
+  [
+    "a retry",
+    "embedded",
+    () =>
+      wrap(Round.prototype, "mark", (original, item, claim, _, ...rest) => original(item, claim, undefined, ...rest)),
+    /lost|wrong status/,
+  ],
+  [
+    "the time at which a destination was added",
+    "embedded",
+    () =>
+      wrap(routing, "routed", (original, record, source, audience, last) =>
+        original(record, source, new Map([...audience.keys()].map((one) => [one, 0])), last),
+      ),
+    /backlog/,
+  ],
+  [
+    "that time in the records",
+    "embedded",
+    () => wrap(ledger, "queuesOf", (original, records) => withEach(original(records), () => ({ addedAt: undefined }))),
+    /lost/,
+  ],
+  [
+    "a pause",
+    "bus",
+    () => vi.spyOn(retry, "pauseAfter").mockImplementation((...args) => ({ until: args[3], failures: 0 })),
+    /rate limit/,
+  ],
+  [
+    "an id that lasts",
+    "embedded",
+    () =>
+      wrap(routing, "noticesFor", (original, ...args) =>
+        original(...args).map((one) => ({ ...one, id: `${Math.random()}` })),
+      ),
+    /ids/,
+  ],
+])("the histories fail without %s", async (_, mode, mutate, how) => {
+  mutate();
+  const histories = async () => {
+    for (let seed = 0; seed < 200; seed++) await notifyHistory(seed, mode);
+  };
+  const error = await histories().catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(BrokenPromise);
+  expect(error.what).toMatch(how);
+});
+
+/** A process freezes as it has claimed a transition. Its claim expires, and another sends that one and the next. */
+function frozenSender() {
+  return onSite("embedded", async (site) => {
+    await site.createSource("shop");
+    site.configure(HOOK);
+    await Promise.all([site.startProcess(), site.startProcess()]);
+    const freezes = [60_000];
+    wrap(Round.prototype, "claim", async (original, ...args) => {
+      const won = await original(...args);
+      await delay((won && freezes.pop()) || 0);
+      return won;
+    });
+    await site.record("shop", { type: "started" }, { type: "live" });
+    await delay(120_000);
+    return site.services.arrivals.map(({ body }) => body.type.split(".").at(-1));
+  });
+}
+
+test("a sender that wakes after its claim has expired sends nothing", async () => {
+  expect(await frozenSender()).toEqual(["started", "live"]);
+});
+
+test("without a look at the clock, that sender undoes the order", async () => {
+  vi.spyOn(Round.prototype, "mayStillSend").mockReturnValue(true);
+  expect(await frozenSender()).toEqual(["started", "live", "started"]);
+});
