@@ -1,4 +1,4 @@
-import { FAILSAFE_SCHEMA, loadAll, mergeTag, YAMLException } from "js-yaml";
+import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException } from "js-yaml";
 import * as z from "zod";
 import { describeIssue, Problem } from "../errors.ts";
 import { matches } from "../kube/selector.ts";
@@ -12,6 +12,13 @@ import { webhook } from "./destinations/webhook.ts";
 
 /** Each takes room in every record. */
 const MAX_DESTINATIONS = 50;
+
+/** What comes along when YAML is copied from a page, and is hard to see. */
+const STRAYS = [
+  [/^ *\t/m, "a tab in its indentation"],
+  [/\u00a0/, "a no-break space"],
+  [/^```/m, "a Markdown fence"],
+] as const;
 
 const destinationSchema = z
   .discriminatedUnion("type", [webhook, slack, github, gitea, gitlab, eventbridge])
@@ -43,13 +50,14 @@ export function parseDestinations(origin: string, source: string): Destination[]
   };
   let documents: unknown[] = [];
   try {
-    // Every scalar is text, so that a name such as 2024 or a token of digits stays as it is written.
-    documents = loadAll(source, { schema: FAILSAFE_SCHEMA.withTags(mergeTag) }).filter(Boolean);
+    // Every scalar but null is text, so that a name such as 2024 or a token of digits stays as it is written.
+    documents = loadAll(source, { schema: FAILSAFE_SCHEMA.withTags(mergeTag, nullCoreTag) }).filter(Boolean);
   } catch (error) {
     // A YAML error quotes the lines around it, so only its place is kept.
     const { mark, reason = "" } = error instanceof YAMLException ? error : {};
-    const fault = /^duplicate/.test(reason) ? "a key is repeated" : /\btab/.test(reason) ? "a tab" : "invalid YAML";
-    refuse(`${fault}${mark ? ` near line ${mark.line + 1}` : ""}`);
+    const fault = /^duplicate/.test(reason) ? "a key is repeated" : "invalid YAML";
+    const stray = STRAYS.find(([pattern]) => pattern.test(source))?.[1];
+    refuse(`${fault}${mark ? ` near line ${mark.line + 1}` : ""}${stray ? `; it has ${stray}` : ""}`);
   }
   if (documents.length > 1) refuse("it has several YAML documents; put every destination in one list");
   const parsed = fileSchema.safeParse(documents[0] ?? {}, { error: wordingOf });
@@ -62,8 +70,13 @@ export function parseDestinations(origin: string, source: string): Destination[]
 function wordingOf(issue: z.core.$ZodRawIssue): string | undefined {
   if (issue.code === "invalid_type") {
     const expected = { array: "a list", object: "a map of keys" }[issue.expected as string] ?? "text";
-    return issue.input === undefined ? "it is missing" : `expected ${expected}`;
+    return issue.input === undefined
+      ? "it is missing"
+      : issue.input === null
+        ? "it has no value"
+        : `expected ${expected}`;
   }
+  if (issue.code === "invalid_union" && Array.isArray(issue.options)) return `give one of ${issue.options.join(", ")}`;
   if (issue.code !== "unrecognized_keys") return undefined;
   // Where the space after a colon is missing, the value is part of the key.
   const [, word, rest] = /^([A-Za-z_-]{1,16}(?=:|$))?(.*)/s.exec(issue.keys[0] ?? "") ?? [];

@@ -46,7 +46,7 @@ const selector = z.string().transform((text, context) => {
 });
 
 export const common = {
-  name: z.string().regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "give up to 63 letters, digits, dots, dashes and underscores"),
+  name: z.string().regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "give 1 to 63 of A-Z, a-z, 0-9, dot, dash and underscore"),
   workspaces: oneOrMore(namespaceName).optional(),
   selector: selector.optional(),
   events: oneOrMore(z.enum(TRANSITION_TYPES)).optional(),
