@@ -287,7 +287,7 @@ describe("GitHub", () => {
     const reset = { "x-ratelimit-reset": Math.ceil(Date.now() / 1000) + 1800 };
     expect(await outcome({ "retry-after": "30" })).toMatchObject({ obstacle: "throttled", retryAfterMs: 30_000 });
     expect((await outcome({ ...reset, "x-ratelimit-remaining": "0" })).retryAfterMs).toBeGreaterThan(1_700_000);
-    expect(await outcome({}, "You have exceeded a secondary rate limit")).toMatchObject({ retryAfterMs: 60_000 });
+    expect(await outcome({}, "You have exceeded a secondary rate limit")).toMatchObject({ obstacle: "throttled" });
     expect(await outcome({ ...reset, "x-ratelimit-remaining": "9" })).toMatchObject({ obstacle: "refused" });
   });
 });

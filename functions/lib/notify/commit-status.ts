@@ -25,7 +25,7 @@ export interface CommitStatus {
 }
 
 /** What differs between the forges. */
-export interface Forge extends Pick<Provider, "pace"> {
+export interface Forge extends Pick<Provider, "pace" | "throttledMs"> {
   /** Whether a project's path can have more than an owner and a name. */
   readonly hasSubgroups?: boolean;
   post(status: CommitStatus, signal: AbortSignal): Promise<Answer>;
@@ -117,6 +117,7 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
     // What breaks after a commit went live is seldom that commit's fault.
     events: ["started", "live", "failed", "blocked", "suspended", "superseded"],
     pace: forge.pace,
+    throttledMs: forge.throttledMs,
     wants: (notice) => placeOf(commitOf(notice)) !== undefined && changesStatus(notice),
     async send([notice], signal) {
       const { transition, source } = notice;
@@ -148,7 +149,7 @@ function stateOf({ type, status }: Transition): State {
 
 function changesStatus({ transition, earlier, later }: Notice): boolean {
   // After an outage, a rate limit is better spent on how the rollout ended.
-  if (transition.type === "started") return later[0] === undefined || later[0].type === "degraded";
+  if (transition.type === "started") return later.length === 0;
   if (transition.type !== "superseded") return true;
   // A commit that has its outcome keeps it. One that is pending would stay so for good.
   const last = earlier.at(-1);

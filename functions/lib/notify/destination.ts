@@ -29,6 +29,8 @@ export interface Provider {
   wants?(notice: Notice): boolean;
   /** One request at a time, `gapMs` apart, after a first `burst`. Without it, several go at once. */
   readonly pace?: { readonly gapMs: number; readonly burst: number };
+  /** The first wait when it throttles us and does not say for how long. By default that is a second. */
+  readonly throttledMs?: number;
   /** A notice waits this long, and goes in one message with all that have its key. */
   readonly grouping?: { readonly waitMs: number; keyOf(notice: Notice): string };
   /** Sends one message. Only a provider with `grouping` is given more than one notice. */

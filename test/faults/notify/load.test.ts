@@ -94,6 +94,17 @@ describe.each(MODES)("%s", (mode) => {
       expect(site.lines.filter(({ msg }) => msg === "notification dropped")).toMatchObject([{ name: "s1" }]);
     }));
 
+  test("GitHub's limit of 500 an hour, should it apply, is met with waits that double from a minute", () =>
+    onSite(mode, async (site) => {
+      await settled(site, namesOf(3), [FORGE], 2);
+      const until = Date.now() + 10 * MINUTE;
+      site.services.refuses = ({ at }) => at < until && [429];
+      for (const name of namesOf(3)) await site.record(name, failure());
+      await delay(20 * MINUTE);
+      const minutes = site.services.requests.map(({ at }, _, [first]) => Math.round((at - first.at) / MINUTE));
+      expect(minutes).toEqual([0, 1, 3, 7, 15, 15, 15]);
+    }));
+
   test("a new destination hears a rollout that begins the next moment, and nothing that another is still owed", () =>
     onSite(mode, async (site) => {
       await settled(site, ["shop"], [HOOK]);

@@ -7,8 +7,6 @@ import { encodedPath } from "../wording.ts";
 import { appKeys, type Call, GitHubApp } from "./github-app.ts";
 
 const STATES = { pending: "pending", success: "success", failure: "failure", superseded: "error" };
-/** What GitHub asks of a client that it has throttled without saying for how long. */
-const USUAL_WAIT_MS = 60_000;
 
 function usualApi(origin: string): string {
   const { host } = new URL(origin);
@@ -17,13 +15,14 @@ function usualApi(origin: string): string {
 }
 
 /** GitHub throttles with 403 as well as 429. */
-function throttledForMs(answer: Answer): number | undefined {
+function refuseIfThrottled(answer: Answer): void {
   const { status, headers, body } = answer;
-  if (status !== 403 && status !== 429) return undefined;
-  const resetInMs =
-    headers["x-ratelimit-remaining"] === "0" && Number(headers["x-ratelimit-reset"]) * 1000 - Date.now();
-  const statedMs = retryAfterMs(answer) ?? (resetInMs && resetInMs > 0 ? resetInMs : undefined);
-  return statedMs ?? (status === 429 || /rate limit/i.test(body) ? USUAL_WAIT_MS : undefined);
+  const isSpent = headers["x-ratelimit-remaining"] === "0";
+  const resetInMs = isSpent ? Number(headers["x-ratelimit-reset"]) * 1000 - Date.now() : 0;
+  const waitMs = retryAfterMs(answer) ?? (resetInMs > 0 ? resetInMs : undefined);
+  if (status === 429 || (status === 403 && (waitMs || isSpent || /rate limit/i.test(body)))) {
+    throw new Undelivered("throttled", `it answered ${statusText(answer)}, for its rate limit`, waitMs);
+  }
 }
 
 export const github = z
@@ -34,14 +33,14 @@ export const github = z
     const call: Call = async (path, credential, body, signal) => {
       const headers = { authorization: `Bearer ${credential}`, accept: "application/vnd.github+json" };
       const answer = await exchange({ url: api + path, headers, body: body && JSON.stringify(body) }, signal);
-      const waitMs = throttledForMs(answer);
-      if (waitMs) throw new Undelivered("throttled", `it answered ${statusText(answer)}, for its rate limit`, waitMs);
+      refuseIfThrottled(answer);
       return answer;
     };
     const app = keys.app && new GitHubApp(keys.app, call);
     const provider = commitStatuses(keys, api, {
       // GitHub allows 80 such requests in a minute.
       pace: { gapMs: 1000, burst: 15 },
+      throttledMs: 60_000,
       async post({ project, sha, state, context, description }, signal) {
         const credential = (await app?.tokenFor(project, signal)) ?? keys.token ?? "";
         const status = { state: STATES[state], context, description };
