@@ -82,11 +82,23 @@ export const rolloutStatusSchema = z.object({
   behind: z.array(clusterSchema),
   /** The last revision that is known to have been live. */
   lastLive: lastLiveSchema.nullable(),
+  /** An earlier revision that already had its worst trouble. */
+  troubleBeganWith: z.string().nullish(),
   /** What the verdict does not cover. */
   notes: z.array(z.string()),
 });
 
 export const clusterStatusSchema = z.object({ kind: z.literal("Cluster"), ...common, displayName: z.string() });
+
+const timerSchema = z.object({
+  key: z.string(),
+  /** Absent while something else decides, such as a pause. */
+  startedAt: z.number().optional(),
+  /** For an apply error: digests of it and of the content that waits, and whether it is left from earlier content. */
+  error: z.string().optional(),
+  content: z.string().optional(),
+  leftOver: z.boolean().optional(),
+});
 
 /** What the judge carries from one look to the next. */
 export const memorySchema = z.object({
@@ -94,8 +106,10 @@ export const memorySchema = z.object({
   /** When that revision came to be wanted, in milliseconds, if we saw it happen. */
   wantedAt: z.number().optional(),
   lastLive: lastLiveSchema.optional(),
+  /** The revision with which a trouble began that has not been seen to end. */
+  trouble: z.object({ revision: z.string(), type: z.enum(WARNING_TYPES) }).optional(),
   /** The errors and doubts that are being timed, oldest first. */
-  timers: z.array(z.object({ key: z.string(), startedAt: z.number(), stamp: z.string().optional() })),
+  timers: z.array(timerSchema),
 });
 
 export type WarningType = (typeof WARNING_TYPES)[number];
@@ -107,4 +121,5 @@ export type LastLive = z.infer<typeof lastLiveSchema>;
 export type RolloutStatus = z.infer<typeof rolloutStatusSchema>;
 export type ClusterStatus = z.infer<typeof clusterStatusSchema>;
 export type Status = RolloutStatus | ClusterStatus;
+export type Timer = z.infer<typeof timerSchema>;
 export type Memory = z.infer<typeof memorySchema>;

@@ -4,9 +4,10 @@ import { namespaceName, objectName } from "../../events/scope.ts";
 import { messageOf } from "../../functions/lib/errors.ts";
 import { BUNDLE, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
 import type { Kind } from "../../functions/lib/kube/kind.ts";
-import { isLabelValue, parseSelector } from "../../functions/lib/kube/selector.ts";
-import type { Wanted } from "../../functions/lib/rollout/find.ts";
-import { DEFAULT_GRACE_MS, type Quorum } from "../../functions/lib/rollout/verdict.ts";
+import { isLabelValue, parseSelector, type Selector } from "../../functions/lib/kube/selector.ts";
+import { DEFAULT_GRACE_MS } from "../../functions/lib/rollout/judge.ts";
+import type { Name } from "../../functions/lib/rollout/selection.ts";
+import type { Quorum } from "../../functions/lib/rollout/verdict.ts";
 import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
 import type { Slice } from "../../functions/lib/slice/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
@@ -52,6 +53,16 @@ function parsing<T>(parse: (text: string) => T): (text: string) => T {
   };
 }
 
+function repeatable<T>(parse: (text: string) => T): (text: string, earlier?: readonly T[]) => T[] {
+  return (text, earlier = []) => [...earlier, parse(text)];
+}
+
+/** A second one would silently take the place of the first, and so change what passes. */
+function once<T>(parse: (text: string) => T): (text: string, earlier?: T) => T {
+  return (text, earlier) =>
+    earlier === undefined ? parse(text) : refuse("Give it once; join selectors with a comma.");
+}
+
 function parseDuration(text: string): number {
   const duration = /^\d+(\.\d+)?[smhd]$/.test(text) ? ms(text as StringValue) : 0;
   return duration >= 1000 && duration <= MAX_DURATION_MS
@@ -68,7 +79,7 @@ function parseAddress(text: string): Address {
 }
 
 /** Reads NAME or KIND/NAME, for these kinds. */
-function nameParser(kinds: readonly Kind[]): (text: string) => Wanted {
+function nameParser(kinds: readonly Kind[]): (text: string) => Name {
   const forms = kinds.map(({ kind }) => `${kind.toLowerCase()}/NAME`).join(", ");
   return (text) => {
     const [name = "", prefix, ...extra] = text.split("/").reverse();
@@ -81,8 +92,8 @@ function nameParser(kinds: readonly Kind[]): (text: string) => Wanted {
   };
 }
 
-export const parseShown = nameParser([GIT_REPO, HELM_OP, BUNDLE, CLUSTER]);
-export const parseAwaited = nameParser([GIT_REPO, HELM_OP, BUNDLE]);
+export const parseShown = repeatable(nameParser([GIT_REPO, HELM_OP, BUNDLE, CLUSTER]));
+export const parseAwaited = repeatable(nameParser([GIT_REPO, HELM_OP, BUNDLE]));
 
 function parseQuorum(text: string): Quorum {
   if (/^[1-9]\d{0,6}$/.test(text)) return { clusters: Number(text) };
@@ -96,12 +107,18 @@ function parseNamespace(text: string): string {
 
 const nonEmpty = (text: string): string => text || refuse("It is empty.");
 
+/** An empty selector, as from an unset variable, would select everything. */
+const parseLabels = (text: string): Selector => parsing(parseSelector)(nonEmpty(text.trim()));
+
 export const FLAGS = {
   kubeconfig: new Option("--kubeconfig <file>", "else KUBECONFIG, ~/.kube/config, or in-cluster").argParser(nonEmpty),
   context: new Option("--context <name>", "the kubeconfig's context to use").argParser(nonEmpty),
   namespace: new Option("-n, --namespace <name>", "one workspace only (default: all)").argParser(
     (text, earlier?: string) =>
       earlier === undefined ? parseNamespace(text) : refuse("This command serves one workspace, or all. Give -n once."),
+  ),
+  namespaces: new Option("-n, --namespace <name>", "repeatable: these workspaces (default: all)").argParser(
+    repeatable(parseNamespace),
   ),
   allNamespaces: new Option("-A, --all-namespaces", "every workspace, which is the default").conflicts("namespace"),
   slice: new Option("--slice <name>", `repeatable: ${SLICE_NAMES.join(", ")} (default: all)`).argParser(
@@ -116,8 +133,30 @@ export const FLAGS = {
   ),
   dryRun: new Option("--dry-run", "report what is wrong, and write nothing"),
   output: new Option("-o, --output <format>", "print for programs").choices(["json"]),
+  format: new Option("-o, --output <format>", "for programs, every row, or a CI job's summary").choices([
+    "json",
+    "wide",
+    "markdown",
+  ]),
+  selector: new Option("-l, --selector <labels>", "the sources with these labels").argParser(once(parseLabels)),
+  clusterGroup: new Option("--cluster-group <name>", "only the clusters of this ClusterGroup count").argParser(
+    once((text) => (objectName.safeParse(text).success ? text : refuse("That is not a valid object name."))),
+  ),
+  clusterSelector: new Option("--cluster-selector <labels>", "only the clusters with these labels count").argParser(
+    once(parseLabels),
+  ),
+  skipSuspended: new Option(
+    "--skip-suspended",
+    "clusters that are paused, off schedule or offline as planned do not count",
+  ),
+  git: new Option(
+    "--git <dir>",
+    "a clone: its HEAD, or a later commit, in the GitRepos that follow its branch",
+  ).argParser(nonEmpty),
+  branch: new Option("--branch <name>", "with --git, in place of the clone's branch").argParser(nonEmpty),
+  watch: new Option("-w, --watch", "keep the view current").conflicts(["filename", "exitCode"]),
   filename: new Option("-f, --filename <path>", "repeatable: a file, folder or fleet dump, or - for stdin")
-    .argParser((text, earlier: string[] = []) => [...earlier, nonEmpty(text)])
+    .argParser(repeatable(nonEmpty))
     .conflicts(["kubeconfig", "context"]),
   listen: new Option("--listen <host:port>", "serve /healthz, /readyz and /metrics").argParser(parseAddress),
   sweepInterval: new Option("--sweep-interval <duration>", "check everything this often; 0 for never")

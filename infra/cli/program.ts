@@ -5,7 +5,17 @@ import { printableLines } from "./output/terminal.ts";
 
 const CLUSTER = [FLAGS.kubeconfig, FLAGS.context, FLAGS.namespace, FLAGS.allNamespaces];
 const COMPUTATION = [FLAGS.slice, FLAGS.capiSelector, FLAGS.fleetVersion];
-const JUDGING = [FLAGS.checkInInterval, FLAGS.asOf, FLAGS.output];
+const SELECTING = [FLAGS.selector, FLAGS.clusterGroup, FLAGS.clusterSelector];
+const JUDGING = [
+  FLAGS.filename,
+  FLAGS.kubeconfig,
+  FLAGS.context,
+  FLAGS.namespaces,
+  FLAGS.allNamespaces,
+  FLAGS.checkInInterval,
+  FLAGS.asOf,
+  FLAGS.format,
+];
 
 /** Each command is loaded when it runs, so that none pays for another's libraries. */
 export function buildProgram(invokedAs = "fleet-status"): Command {
@@ -29,32 +39,42 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
   command(
     "show",
     "Show what is in trouble, worst first, or one source, Bundle or cluster in detail.",
-    [FLAGS.filename, ...CLUSTER, FLAGS.exitCode, ...JUDGING],
-    ["show", "show web -n fleet-default", "show cluster/oslo -o json", "show -f support-bundle.zip"],
+    [...SELECTING, FLAGS.watch, FLAGS.exitCode, ...JUDGING],
+    [
+      "show",
+      "show web -n fleet-default",
+      "show -l team=shop -o wide",
+      "show cluster/oslo -o json",
+      "show -f support-bundle.zip",
+    ],
   )
-    .argument("[name]", "NAME, or gitrepo/, helmop/, bundle/ or cluster/NAME", parseShown)
-    .action(async (name, flags) => (await import("./commands/show.ts")).show(name, flags));
+    .argument("[names...]", "NAME, or gitrepo/, helmop/, bundle/ or cluster/NAME", parseShown)
+    .action(async (names, flags) => (await import("./commands/show.ts")).show(names, flags));
 
   command(
     "wait",
     "Wait until a revision is live on every cluster. Exits 0 if it is, 1 if it is not, 2 if we cannot tell.",
     [
+      FLAGS.git,
+      FLAGS.branch,
       FLAGS.revision,
-      FLAGS.timeout,
+      ...SELECTING,
+      FLAGS.skipSuspended,
       FLAGS.minClusters,
+      FLAGS.timeout,
       FLAGS.grace,
       FLAGS.afterPoll,
-      FLAGS.filename,
-      ...CLUSTER,
       ...JUDGING,
     ],
     [
+      "wait --git .",
+      "wait --git . --cluster-group canary",
       'wait web -n fleet-default --revision "$(git rev-parse HEAD)"',
       "wait helmop/redis --revision 20.1.0 --min-clusters 95%",
     ],
   )
-    .argument("<name>", "NAME, or gitrepo/, helmop/ or bundle/NAME", parseAwaited)
-    .action(async (name, flags) => (await import("./commands/wait.ts")).wait(name, flags));
+    .argument("[names...]", "NAME, or gitrepo/, helmop/ or bundle/NAME", parseAwaited)
+    .action(async (names, flags) => (await import("./commands/wait.ts")).wait(names, flags));
 
   command(
     "check",

@@ -111,9 +111,10 @@ test("it follows a rollout step by step, passes at its end, and reads only its o
   expect(requests().filter(isWrite)).toEqual([]);
   expect(
     uris("watch")
+      .filter((uri) => Number(/timeoutSeconds=(\d+)/.exec(uri)[1]) >= 60)
       .map((uri) => /(\w+)\?/.exec(uri)[1])
       .sort(),
-  ).toEqual(["bundledeployments", "bundles", "gitrepos", "jobs"]);
+  ).toEqual(["bundledeployments", "bundles", "clustergroups", "clusters", "gitrepos", "jobs"]);
   for (const uri of uris("list").filter((one) => !one.includes(`/namespaces/${fleet.workspace}/`)))
     expect(uri).toMatch(/bundledeployments\?.*repo-name=web&resourceVersion=0/);
   const reads = requests()

@@ -1,14 +1,15 @@
 import { Registry } from "prom-client";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
 import { JOB } from "../../functions/lib/fleet/job.ts";
-import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
+import { judge } from "../../functions/lib/rollout/judge.ts";
 import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
 import { HealthMetrics } from "../../infra/daemon/health-metrics.ts";
-import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
+import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { changed } from "../support/objects.ts";
 import { storeOf } from "../support/recordings.ts";
-import { fleetConfig, NEW, NOW, OLD } from "../support/sites.ts";
+import { fleetConfig, minutesAgo, NEW, NOW, OLD } from "../support/sites.ts";
 
 const at = (commit) => liveRelease({ workspace: "w", repo: "web", commit, clusters: ["a", "b"] });
 const [repo, bundle, deployment] = at(OLD);
@@ -25,7 +26,7 @@ async function monitor(namespace) {
   ]);
   const [registry, log] = [new Registry(), vi.fn()];
   const metrics = new HealthMetrics(registry, store, namespace, log);
-  await metrics.refresh();
+  await metrics.tracker.refresh();
   let version = 0;
   const scrape = async (name) =>
     (await registry.metrics())
@@ -42,9 +43,9 @@ async function monitor(namespace) {
       }
     },
     /** Lets time pass, and gives each item's health and each verdict. */
-    async after(seconds = 0) {
+    async after(seconds = 1) {
       vi.setSystemTime(Date.now() + seconds * 1000);
-      await metrics.refresh();
+      await metrics.tracker.refresh();
       const lines = [...(await scrape("health")), ...(await scrape("rollout"))];
       return lines
         .map((line) =>
@@ -73,8 +74,8 @@ test("an agent falls silent without an event, and its check-in mends its sources
   const { put, after } = await monitor();
   await after(100);
   put(registeredCluster("w", "a"));
-  expect(await after(79)).toEqual(ALL_WELL);
-  expect(await after(2)).toEqual(["a healthy", "b troubled", "web live", "web troubled"]);
+  expect(await after(78)).toEqual(ALL_WELL);
+  expect(await after(3)).toEqual(["a healthy", "b troubled", "web live", "web troubled"]);
   put(registeredCluster("w", "b"));
   expect(await after()).toEqual(ALL_WELL);
 });
@@ -110,7 +111,7 @@ test("while a watch is not synced nothing is healthy or live, and what was troub
 });
 
 test.each([
-  [JOB, ALL_WELL, "health is judged without a kind"],
+  [CLUSTER_GROUP, ALL_WELL, "health is judged without a kind"],
   [CLUSTER, [], "health is not reported"],
 ])("without the right to read $kind", async (model, expected, message) => {
   const { store, after, log } = await monitor();
@@ -129,6 +130,92 @@ test("a rollout's duration is observed once, and only if its start was seen", as
   await after(5);
   expect(await scrape("rollout_duration_seconds_count")).toContain('{kind="GitRepo"} 1');
   expect(await scrape("rollout_duration_seconds_sum")).toContain('{kind="GitRepo"} 42');
+});
+
+test("a rollout of which a lost watch hid either end has no duration", async () => {
+  const { store, put, after, scrape } = await monitor();
+  const unseen = async (...objects) => {
+    store.table(BUNDLE).markSynced(false);
+    put(...objects);
+    await after(30);
+    store.table(BUNDLE).markSynced(true);
+  };
+  await unseen(...at(NEW));
+  expect(await after()).toEqual(ALL_WELL);
+  put(at(OLD)[0]);
+  await after();
+  await unseen(...at(OLD));
+  expect([await after(), await after(5)]).toEqual([ALL_WELL, ALL_WELL]);
+  put(...at(OLD));
+  await after();
+  expect(await scrape("rollout_duration_seconds_count")).toContain('{kind="GitRepo"} 0');
+});
+
+test("with Jobs denied, live is withheld for the grace, as `wait` withholds it", async () => {
+  const { store, after } = await monitor();
+  store.table(JOB).markUnavailable("403", true);
+  expect(await after()).toContain("web progressing");
+  expect(await after(60)).toEqual(ALL_WELL);
+});
+
+test("an error that is 25 minutes old has failed at the first look, as in `show`", async () => {
+  const conditions = [{ type: "Deployed", status: "False", message: "refused", lastUpdateTime: minutesAgo(25) }];
+  const { store, put, after } = await monitor();
+  store.table(BUNDLE_DEPLOYMENT).markSynced(false);
+  put(changed(deployment, { status: { appliedDeploymentID: "s-before", conditions } }));
+  store.table(BUNDLE_DEPLOYMENT).markSynced(true);
+  expect(await after()).toContain("web failed");
+  expect(judge(undefined, store, { kind: "GitRepo", namespace: "w", name: "web" }, Date.now()).status.verdict).toBe(
+    "failed",
+  );
+});
+
+test("an agent that comes back mends a source that has no deployment there yet", async () => {
+  const { put, after, scrape } = await monitor();
+  const summary = { desiredReady: 3, nonReadyResources: [{ name: "w/c", bundleState: "Pending" }] };
+  put(registeredCluster("w", "c", minutesAgo(60)), changed(bundle, { status: { summary, partitions: null } }));
+  expect(await after()).toContain("web troubled");
+  expect(await scrape("trouble")).toEqual([
+    `{${WEB},type="agent-silent"} 1`,
+    '{kind="Cluster",workspace="w",name="c",type="agent-silent"} 1',
+  ]);
+  put(registeredCluster("w", "c"));
+  expect(await after()).not.toContain("web troubled");
+  expect(await scrape("trouble")).toEqual([]);
+});
+
+test("a dark store is suspended until its allowance ends, with no event", async () => {
+  const { put, after, scrape } = await monitor();
+  const annotations = { "fleet-status/may-be-offline": "1h" };
+  put(...["a", "b"].map((name) => changed(registeredCluster("w", name, NOW), { metadata: { annotations } })));
+  expect(await after(1800)).toEqual(["a suspended", "b suspended", "web live", "web suspended"]);
+  expect(await scrape("trouble")).toEqual([]);
+  expect(await after(1801)).toEqual(["a troubled", "b troubled", "web live", "web troubled"]);
+});
+
+test("each transition is logged once, with its cause", async () => {
+  const { put, after, log } = await monitor();
+  const failure = jobFailure(NEW, "bad fleet.yaml");
+  put(changed(repo, { status: failure.repo }), {
+    ...gitJob({ workspace: "w", repo: "web", commit: NEW }),
+    status: failure.job,
+  });
+  await after();
+  put(changed(repo, { status: failure.repo }));
+  await after();
+  expect(log.mock.calls).toMatchObject([
+    [
+      "warn",
+      "rollout changed",
+      {
+        name: "web",
+        revision: NEW,
+        verdict: "failed",
+        type: "job-failed",
+        reason: "the git Job failed: bad fleet.yaml",
+      },
+    ],
+  ]);
 });
 
 test("series go with their objects, and a Bundle has its own only while it has no source", async () => {

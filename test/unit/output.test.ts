@@ -5,6 +5,7 @@ import { cli, cliJson, EXECUTABLE, launch, NODE, ROOT } from "../support/cli.ts"
 import { scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { SHOWCASE } from "../support/showcase.ts";
+import { onTerminal } from "../support/terminal.ts";
 
 const on = (objects) => ({ input: JSON.stringify(objects) });
 const crowd = [
@@ -27,7 +28,10 @@ describe("golden files (update them with `npm run test:only -- output -u`)", () 
       0,
     ]),
   ])("%s", async (file, args, objects, code) => {
-    const result = await cli(args, on(objects));
+    const result = await onTerminal(
+      args.map((arg) => (arg === "-" ? scratchFile(JSON.stringify(objects)) : arg)),
+      { columns: file.endsWith(".txt") ? 80 : 200 },
+    );
     expect(result).toMatchObject({ code, stderr: "" });
     await expect(result.stdout).toMatchFileSnapshot(`../golden/${file}`);
     expect(result.stdout).not.toContain("hunter2");

@@ -7,6 +7,10 @@ import { scratchFile } from "../support/loopback.ts";
 const FOLDER = `${ROOT}test/reported`;
 const ENTRIES = JSON.parse(readFileSync(`${FOLDER}/index.json`, "utf8"));
 const COMMANDS = JSON.parse(readFileSync(`${FOLDER}/commands.json`, "utf8"));
+const STORIES = JSON.parse(readFileSync(`${ROOT}test/stories/index.json`, "utf8")).map((story) => ({
+  ...story,
+  file: `../stories/${story.file}`,
+}));
 
 function pathOf({ file, pad }) {
   if (!pad) return `${FOLDER}/${file}`;
@@ -48,7 +52,7 @@ test.each(ENTRIES.filter(({ right }) => right.error))("$file is refused", async 
     });
 });
 
-test.each(COMMANDS)("$file: $expect", async (entry) => {
+test.each([...COMMANDS, ...STORIES])("$file: $expect", async (entry) => {
   const { code, stdout, stderr } = await cli(entry.args.map((arg) => (arg === "$FILE" ? pathOf(entry) : arg)));
   expect(code).toBe(entry.exit);
   if (entry.stdoutMatches) expect(stdout).toMatch(new RegExp(entry.stdoutMatches, "i"));

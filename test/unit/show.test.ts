@@ -2,9 +2,11 @@ import { readFileSync } from "node:fs";
 import { describe, expect, test } from "vitest";
 import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { cli, cliJson, ROOT } from "../support/cli.ts";
+import { scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { settledPoint } from "../support/recordings.ts";
 import { fleetConfig, NEW, NOW, OLD, troubledSite } from "../support/sites.ts";
+import { onTerminal } from "../support/terminal.ts";
 
 const on = (objects) => ({ input: JSON.stringify(objects) });
 const [repo, bundle, deployment] = liveRelease({ workspace: "w", repo: "web", commit: "v2", clusters: ["c"] });
@@ -36,9 +38,16 @@ describe("golden files (update them with `npm run test:only -- unit/show -u`)", 
     ["wait-live.txt", ["wait", "dns"], site, 0],
     ["wait-quorum.txt", ["wait", "api", "--min-clusters", "50%"], site, 0],
     ["wait-crowd.txt", ["wait", "api"], crowd, 1],
+    ["show-wide.out", ["show", "-o", "wide"], site, 0],
+    ["show-api-wide.out", ["show", "api", "-o", "wide"], site, 0],
+    ["show.md", ["show", "-o", "markdown"], site, 0],
+    ["wait-several.txt", ["wait", "shop", "dns"], site, 1],
+    ["wait-wide.out", ["wait", "api", "dns", "-o", "wide"], site, 1],
+    ["wait.md", ["wait", "shop", "dns", "-o", "markdown"], site, 1],
     ["help-wait.txt", ["wait", "--help"], [], 0],
   ])("%s", async (file, [command, ...args], objects, code) => {
-    const result = await cli([command, "-f", "-", "--as-of", NOW, ...args], on(objects));
+    const words = [command, "-f", scratchFile(JSON.stringify(objects)), "--as-of", NOW, ...args];
+    const result = file.endsWith(".txt") ? await onTerminal(words) : await cli(words);
     expect(result).toMatchObject({ code, stderr: "" });
     await expect(result.stdout).toMatchFileSnapshot(`../golden/${file}`);
     expect(result.stdout).not.toContain("hunter2");
@@ -60,7 +69,7 @@ test("the fleet's view fits one screen however many different things are wrong",
       status: { conditions: [{ type: "Accepted", status: "False", message: `no secret ${name}` }] },
     }),
   );
-  const lines = (await cli(["show", "-f", "-"], on(repos))).stdout.trimEnd().split("\n");
+  const lines = (await onTerminal(["show", "-f", scratchFile(JSON.stringify(repos))])).stdout.trimEnd().split("\n");
   expect(lines.length).toBeLessThanOrEqual(40);
   expect(lines.join(" ")).toMatch(/\d+ more: gitrepo\/.*Troubled: 300 GitRepos/);
 });
@@ -73,7 +82,9 @@ test("one cause is said once, however many sources share it", async () => {
     });
   });
   const { stdout } = await cli(["show", "-f", "-"], on(repos));
-  expect(stdout).toContain("gitrepo/repo-a, gitrepo/repo-b, gitrepo/repo-c and 3 more");
+  expect(stdout).toContain(
+    "gitrepo/repo-a, gitrepo/repo-b, gitrepo/repo-c, gitrepo/repo-d, gitrepo/repo-e and gitrepo/repo-f",
+  );
   expect(stdout.match(/connection refused/g)).toHaveLength(1);
 });
 
@@ -141,6 +152,14 @@ test.each([
   [["wait", "gitrepo/web", "--min-clusters", "101%"], "Give a number from 1"],
   [["wait", "gitrepo/web", "--after-poll"], "has to wait"],
   [["wait", "bundle/web-app", "--revision", "v2"], "a Bundle has no revision"],
+  [["wait"], "say what to wait for"],
+  [["wait", "-l", "team=none"], "matches the selector team=none"],
+  [["show", "-l", " "], "It is empty"],
+  [["wait", "gitrepo/web", "--branch", "main"], "goes with --git"],
+  [["wait", "gitrepo/web", "--cluster-selector", "a=b", "--cluster-selector", "c=d"], "Give it once"],
+  [["wait", "gitrepo/web", "--cluster-group", "canary"], "cannot tell which clusters count"],
+  [["show", "web-app"], "did you mean bundle/web-app?"],
+  [["show", "-w"], "cannot be used with"],
   [["wait", "cluster/c"], "Give NAME or one of"],
 ])("%j is refused", async (args, message) => {
   expect(await cli([...args, "-f", "-"], on([repo, bundle, make.fleetObject("HelmOp", "w", "web")]))).toMatchObject({

@@ -1,12 +1,21 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
-import { falseCondition, flag, metadata, struct, text } from "../kube/fields.ts";
+import { count, falseCondition, flag, struct, text } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { type ResourceCounts, resourceCountsShape, sumResourceCounts, unknownCounter } from "./counts.ts";
 import { bundleOf, CLUSTER_LABEL, CLUSTER_NAMESPACE_LABEL, COMMIT_LABEL, reposOf } from "./labels.ts";
 import { lastUpdate, safeMessage, type TimedCondition, timedConditions } from "./message.ts";
-import { type BadResource, badResources, countListed, type ListedCounts, resourceListsShape } from "./resources.ts";
+import {
+  type BadResource,
+  badResources,
+  countListed,
+  isAboutDependency,
+  jobsAmong,
+  type ListedCounts,
+  resourceListsShape,
+} from "./resources.ts";
 import { type BundleState, unknownState } from "./state.ts";
+import { createdAt, type Deletion, deletionOf, timedMetadata, writtenAt } from "./times.ts";
 
 /** There can be 50,000 of these, so every value that repeats is interned. Its owners are its Bundle and its sources. */
 export interface BundleDeployment extends KubeObject {
@@ -32,6 +41,12 @@ export interface BundleDeployment extends KubeObject {
   readonly stagedChartVersion: string;
   /** Its agent has been given the staged content. */
   readonly released: boolean;
+  /** Its agent has yet to copy a changed Secret or ConfigMap of its `downstreamResources`. */
+  readonly copiesLag: boolean;
+  /** Kept only while its agent has yet to apply the content and reports something wrong. */
+  readonly release: Release | undefined;
+  readonly deletion: Deletion | undefined;
+  readonly jobs: readonly string[];
   readonly errors: DeploymentErrors | undefined;
   /** These describe the applied content, also while newer content waits. */
   readonly badResources: readonly BadResource[];
@@ -39,6 +54,15 @@ export interface BundleDeployment extends KubeObject {
   readonly listedCounts: ListedCounts | undefined;
   /** When its failing condition last changed, or else any of them. */
   readonly since: number | undefined;
+}
+
+/** The content that an agent was given. */
+export interface Release {
+  readonly id: string;
+  /** Undefined for objects that were saved without managedFields. */
+  readonly at: number | undefined;
+  /** The times show that its conditions are older than the content. */
+  readonly followsErrors: boolean;
 }
 
 /** The messages of the conditions that are `False`. */
@@ -51,16 +75,18 @@ export interface DeploymentErrors {
 }
 
 const rawSchema = z.object({
-  metadata: metadata.extend({ generation: z.int().nullish() }),
+  metadata: timedMetadata,
   spec: struct({
     deploymentID: text,
     stagedDeploymentID: text,
+    downstreamResourcesGeneration: count,
     offSchedule: flag,
     paused: flag,
     stagedOptions: z.object({ helm: z.object({ version: z.string().nullish() }).nullish() }).nullish(),
   }),
   status: struct({
     appliedDeploymentID: text,
+    downstreamResourcesGeneration: count,
     ready: flag,
     nonModified: flag,
     conditions: timedConditions,
@@ -92,8 +118,18 @@ function errorsIn(failing: readonly TimedCondition[]): DeploymentErrors | undefi
     installed: installed && safeMessage(installed.message),
     deployed: deployed && safeMessage(deployed.message),
     monitored: monitored && safeMessage(monitored.message),
-    dependency: deployed?.reason === "WaitingForDependency" || !!deployed?.message.startsWith("dependent bundle(s)"),
+    dependency: deployed?.reason === "WaitingForDependency" || isAboutDependency(deployed?.message ?? ""),
   });
+}
+
+function releaseOf({ metadata, spec }: z.output<typeof rawSchema>, since: number | undefined): Release {
+  const at = writtenAt(metadata, ["spec"]);
+  // `since` is by the agent's clock, which is plainly wrong if it is from before the object was made.
+  const dated = since !== undefined && since >= (createdAt(metadata) ?? 0) ? since : undefined;
+  const followsErrors = [dated, writtenAt(metadata, ["status", "conditions"])].some(
+    (time) => time !== undefined && at !== undefined && time < at,
+  );
+  return { id: intern(spec.deploymentID), at, followsErrors };
 }
 
 export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.transform((raw) => {
@@ -101,6 +137,8 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
   const { labels } = metadata;
   const counts = status.resourceCounts as ResourceCounts | null | undefined;
   const failing = status.conditions.filter((condition) => condition.status === "False");
+  const applied = status.appliedDeploymentID === spec.deploymentID;
+  const since = lastUpdate(failing.length > 0 ? failing : status.conditions);
   // Not spread, so that V8 lays all the fields out in the record itself.
   const { namespace, name, resourceVersion, deleting, owners } = identity(metadata, [
     ...bundleOf(metadata),
@@ -118,7 +156,7 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     resourceCounts: counts ? intern(sumResourceCounts([counts])) : undefined,
     unknown: unknownState([status.display.state]) ?? unknownCounter({ resourceCounts: counts }),
     generation: metadata.generation ?? 0,
-    applied: status.appliedDeploymentID === spec.deploymentID,
+    applied,
     ready: status.ready,
     offSchedule: spec.offSchedule,
     paused: spec.paused,
@@ -126,9 +164,13 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     stagedContent: intern(spec.stagedDeploymentID.split(":", 1)[0] ?? ""),
     stagedChartVersion: intern(spec.stagedOptions?.helm?.version ?? ""),
     released: spec.deploymentID !== "" && spec.deploymentID === spec.stagedDeploymentID,
+    copiesLag: status.downstreamResourcesGeneration < spec.downstreamResourcesGeneration,
+    release: !applied && failing.length > 0 ? releaseOf(raw, since) : undefined,
+    deletion: deletionOf(metadata),
+    jobs: jobsAmong(status.resources ?? []),
     errors: errorsIn(failing),
     badResources: badResources(status),
     listedCounts: !counts && status.resources ? countListed(status.resources, status) : undefined,
-    since: lastUpdate(failing.length > 0 ? failing : status.conditions),
+    since,
   };
 });

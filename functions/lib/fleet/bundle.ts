@@ -1,14 +1,19 @@
 import * as z from "zod";
-import { type Condition, count, falseCondition, flag, listOf, metadata, struct, text, time } from "../kube/fields.ts";
+import { type Condition, count, falseCondition, flag, listOf, struct, text } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
-import { COMMIT_LABEL, reposOf } from "./labels.ts";
-import { lastUpdate, latest, safeMessage, timedConditions } from "./message.ts";
-import { type BadResource, badResources, resourceListsShape } from "./resources.ts";
+import { planAnnotations } from "./annotations.ts";
+import { COMMIT_LABEL, reposOf, UNMANAGED_AGENT_LABEL } from "./labels.ts";
+import { lastUpdate, safeMessage, timedConditions } from "./message.ts";
+import { type SummaryEntry, summaryEntrySchema } from "./resources.ts";
 import { measured } from "./size.ts";
+import { namesGroups, type TargetRule, targetRuleSchema } from "./targets.ts";
+import { createdAt, type Deletion, deletionOf, editedAt, timedMetadata } from "./times.ts";
 
 /** Its owners are its sources. */
 export interface Bundle extends KubeObject {
   readonly commit: string | undefined;
+  readonly generation: number;
+  readonly deletion: Deletion | undefined;
   /** Fleet has not processed its latest generation. */
   readonly unprocessed: boolean;
   /** Why Fleet could not process it. */
@@ -21,12 +26,19 @@ export interface Bundle extends KubeObject {
   readonly early: boolean;
   readonly paused: boolean;
   readonly chartVersion: string;
+  /** The versions that some of its targets have in place of that one. */
+  readonly targetChartVersions: readonly string[];
+  /** Kept only where a rule names ClusterGroups, whose edits Fleet does not follow. */
+  readonly targeting: Targeting | undefined;
+  /** By its annotation, or because it deploys an agent and its cluster may have opted out. */
+  readonly mayTargetNothing: boolean;
   /** How the `stagedDeploymentID` of its content starts. Empty before Fleet 0.10, and for a HelmOp. */
   readonly content: string;
   readonly ready: number;
+  readonly modified: number;
   readonly desiredReady: number;
   /** The first ten of its targets that are not Ready. */
-  readonly nonReadyTargets: readonly Target[];
+  readonly nonReadyTargets: readonly SummaryEntry[];
   readonly unavailable: number;
   readonly maxUnavailable: number;
   readonly unavailablePartitions: number;
@@ -34,8 +46,8 @@ export interface Bundle extends KubeObject {
   readonly partitions: readonly Partition[];
   /** When one of its conditions last changed. */
   readonly since: number | undefined;
-  /** When anything but its status was last written. Objects that were saved without managedFields do not tell. */
   readonly editedAt: number | undefined;
+  readonly createdAt: number | undefined;
   readonly bytes: number;
 }
 
@@ -49,13 +61,9 @@ export interface Partition {
   readonly maxUnavailable: number;
 }
 
-/** What a Bundle's summary says of one cluster. */
-export interface Target {
-  /** Such as `fleet-default/oslo`. */
-  readonly cluster: string;
-  readonly state: string;
-  readonly message: string;
-  readonly badResources: readonly BadResource[];
+export interface Targeting {
+  readonly targets: readonly TargetRule[];
+  readonly restrictions: readonly TargetRule[];
 }
 
 const CONTENT_HASH_CHARS = 61;
@@ -75,14 +83,9 @@ const partition = z
     }),
   );
 
-const target = z.object({ name: text, bundleState: text, message: text, ...resourceListsShape }).transform(
-  (raw): Target => ({
-    cluster: raw.name,
-    state: raw.bundleState,
-    message: safeMessage(raw.message),
-    badResources: badResources(raw),
-  }),
-);
+function deploysAgent({ clusterName, clusterSelector }: TargetRule): boolean {
+  return clusterName !== "" && !!clusterSelector?.some(({ key }) => key === UNMANAGED_AGENT_LABEL);
+}
 
 /** In an ordinary rollout the message lists states, such as `NotReady(2) [Cluster fleet-default/a]`. */
 const CLUSTER_STATES = /\w+\(\d+\) \[Cluster /;
@@ -96,13 +99,24 @@ function errorIn(all: readonly Condition[]): string | undefined {
 }
 
 export const bundleSchema: z.ZodType<Bundle> = measured({
-  metadata: metadata.extend({ generation: count, managedFields: listOf(z.object({ subresource: text, time })) }),
-  spec: struct({ paused: flag, contentsId: text, helm: struct({ version: text }) }),
+  metadata: timedMetadata.extend({ generation: count, annotations: planAnnotations }),
+  spec: struct({
+    paused: flag,
+    contentsId: text,
+    helm: struct({ version: text }),
+    targets: listOf(targetRuleSchema),
+    targetRestrictions: listOf(targetRuleSchema),
+  }),
   status: struct({
     observedGeneration: z.int().nullish(),
     conditions: timedConditions,
     resourcesSha256Sum: text,
-    summary: struct({ ready: count, desiredReady: count, nonReadyResources: listOf(target) }),
+    summary: struct({
+      ready: count,
+      modified: count,
+      desiredReady: count,
+      nonReadyResources: listOf(summaryEntrySchema),
+    }),
     unavailable: count,
     maxUnavailable: count,
     unavailablePartitions: count,
@@ -111,6 +125,8 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   }),
 }).transform(({ metadata, spec, status, bytes }) => ({
   commit: metadata.labels[COMMIT_LABEL],
+  generation: metadata.generation,
+  deletion: deletionOf(metadata),
   unprocessed: (status.observedGeneration ?? metadata.generation) < metadata.generation,
   error: errorIn(status.conditions),
   hasErrorReason: falseCondition(status.conditions, "Ready")?.reason === "Error",
@@ -118,9 +134,15 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   early: status.conditions.some(({ type }) => type === "Processed"),
   paused: spec.paused,
   chartVersion: spec.helm.version,
+  targetChartVersions: [...new Set(spec.targets.flatMap(({ chartVersion }) => chartVersion || []))],
+  targeting: [...spec.targets, ...spec.targetRestrictions].some(namesGroups)
+    ? { targets: spec.targets, restrictions: spec.targetRestrictions }
+    : undefined,
+  mayTargetNothing: metadata.annotations.mayTargetNothing || spec.targets.some(deploysAgent),
   content:
     spec.contentsId || (status.resourcesSha256Sum && `s-${status.resourcesSha256Sum.slice(0, CONTENT_HASH_CHARS)}`),
   ready: status.summary.ready,
+  modified: status.summary.modified,
   desiredReady: status.summary.desiredReady,
   nonReadyTargets: status.summary.nonReadyResources,
   unavailable: status.unavailable,
@@ -129,7 +151,8 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   maxUnavailablePartitions: status.maxUnavailablePartitions,
   partitions: status.partitions,
   since: lastUpdate(status.conditions),
-  editedAt: latest(metadata.managedFields.map((entry) => (entry.subresource ? undefined : entry.time))),
+  editedAt: editedAt(metadata),
+  createdAt: createdAt(metadata),
   bytes,
   ...identity(metadata, reposOf(metadata, metadata.namespace)),
 }));

@@ -1,8 +1,9 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
 import { isObject, type JsonObject } from "../json.ts";
-import { flag, type Labels, listOf, metadata, stored, struct, text, time } from "../kube/fields.ts";
+import { falseCondition, flag, type Labels, listOf, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
+import { planAnnotations } from "./annotations.ts";
 import {
   type ResourceCounts,
   resourceCountsSchema,
@@ -11,7 +12,10 @@ import {
   summaryShape,
   unknownCounter,
 } from "./counts.ts";
+import { DISPLAY_NAME_LABEL } from "./labels.ts";
+import { type Fault, faultOf, timedConditions } from "./message.ts";
 import { unknownState } from "./state.ts";
+import { createdAt, type Deletion, deletionOf, editedAt, timedMetadata } from "./times.ts";
 
 /** It is indexed by the namespace of its BundleDeployments: `ownedBy({ namespace })` finds the cluster of one. */
 export interface Cluster extends KubeObject {
@@ -20,7 +24,13 @@ export interface Cluster extends KubeObject {
   readonly deploymentNamespace: string;
   readonly lastSeen: number | undefined;
   readonly createdAt: number | undefined;
+  readonly editedAt: number | undefined;
+  readonly deletion: Deletion | undefined;
   readonly paused: boolean;
+  /** How long its agent may be silent, by its annotation. */
+  readonly offlineMs: number | undefined;
+  /** Why Fleet cannot install its agent. */
+  readonly importFault: Fault | undefined;
   readonly summary: Summary;
   readonly nonReadyResources: readonly JsonObject[];
   readonly resourceCounts: ResourceCounts;
@@ -31,14 +41,20 @@ export interface Cluster extends KubeObject {
   readonly counts: JsonObject;
 }
 
+/** The name that people know it by. Rancher's own names are like `c-m-4kq7x2vd`. */
+export function displayName(cluster: Cluster): string {
+  return cluster.labels[DISPLAY_NAME_LABEL] || cluster.name;
+}
+
 // Fleet copies these entries whole, so fields that a later release adds must pass through.
 const nonReadyResource = z.custom<JsonObject>(isObject, "expected an object");
 
 const parsedSchema = z.object({
-  metadata: metadata.extend({ creationTimestamp: time }),
+  metadata: timedMetadata.extend({ annotations: planAnnotations }),
   spec: struct({ paused: flag }),
   status: struct({
     namespace: text,
+    conditions: timedConditions,
     agent: struct({ lastSeen: time }),
     summary: struct({ ...summaryShape, nonReadyResources: listOf(nonReadyResource) }),
     resourceCounts: resourceCountsSchema,
@@ -59,7 +75,11 @@ export const clusterSchema: z.ZodType<Cluster> = z
       labels: metadata.labels,
       deploymentNamespace: intern(status.namespace),
       lastSeen: status.agent.lastSeen,
-      createdAt: metadata.creationTimestamp,
+      createdAt: createdAt(metadata),
+      editedAt: editedAt(metadata),
+      deletion: deletionOf(metadata),
+      offlineMs: metadata.annotations.offlineMs,
+      importFault: faultOf(falseCondition(status.conditions, "Imported")),
       paused: spec.paused,
       summary: intern(summary),
       nonReadyResources,

@@ -1,24 +1,35 @@
 import * as z from "zod";
-import { metadata, struct, text } from "../kube/fields.ts";
+import { flag, metadata, struct, text } from "../kube/fields.ts";
 import { identity, type KubeObject, type Model } from "../kube/model.ts";
 import type { Store } from "../store/store.ts";
-import { duration } from "./source.ts";
+import { duration } from "./times.ts";
 
 export const FLEET_CONFIG_NAME = "fleet-controller";
 export const FLEET_NAMESPACE = "cattle-fleet-system";
 export const DEFAULT_CHECK_IN_MS = 15 * 60_000;
 
-/** The ConfigMap with the settings of Fleet's controller. */
-export interface FleetConfig extends KubeObject {
-  /** Undefined for any other ConfigMap. */
-  readonly checkInMs: number | undefined;
+/** What we read of the settings of Fleet's controller. */
+export interface FleetSettings {
+  readonly checkInMs: number;
+  /** The workspace whose cluster `local` has been left without an agent. */
+  readonly agentlessWorkspace: string | undefined;
 }
 
-const settingsSchema = z.object({ agentCheckinInterval: duration });
+export interface FleetConfig extends KubeObject {
+  /** Undefined for any other ConfigMap. */
+  readonly settings: FleetSettings | undefined;
+}
 
-function checkInIn(config: string): number | undefined {
+const settingsSchema = z
+  .object({ agentCheckinInterval: duration, bootstrap: struct({ namespace: text, localAgentDisabled: flag }) })
+  .transform(({ agentCheckinInterval, bootstrap }) => ({
+    checkInMs: agentCheckinInterval || DEFAULT_CHECK_IN_MS,
+    agentlessWorkspace: bootstrap.localAgentDisabled ? bootstrap.namespace || "fleet-local" : undefined,
+  }));
+
+function settingsIn(config: string): FleetSettings | undefined {
   try {
-    return settingsSchema.parse(JSON.parse(config)).agentCheckinInterval || DEFAULT_CHECK_IN_MS;
+    return settingsSchema.parse(JSON.parse(config));
   } catch {
     return undefined;
   }
@@ -31,14 +42,13 @@ export const FLEET_CONFIG: Model<FleetConfig> = {
   plural: "configmaps",
   whenAbsent: "the server has no ConfigMaps",
   schema: z.object({ metadata, data: struct({ config: text }) }).transform(({ metadata, data }) => ({
-    checkInMs: metadata.name === FLEET_CONFIG_NAME ? checkInIn(data.config) : undefined,
+    settings: metadata.name === FLEET_CONFIG_NAME ? settingsIn(data.config) : undefined,
     ...identity(metadata),
   })),
 };
 
-/** How often agents check in, if Fleet's settings are in the store. */
-export function configuredCheckIn(store: Store): number | undefined {
+export function fleetSettings(store: Pick<Store, "table">): FleetSettings | undefined {
   const table = store.table(FLEET_CONFIG);
   const usual = table.get({ namespace: FLEET_NAMESPACE, name: FLEET_CONFIG_NAME });
-  return (usual ?? table.all().find(({ checkInMs }) => checkInMs !== undefined))?.checkInMs;
+  return (usual ?? table.all().find(({ settings }) => settings))?.settings;
 }

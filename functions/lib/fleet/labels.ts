@@ -9,6 +9,8 @@ export const CLUSTER_NAMESPACE_LABEL = "fleet.cattle.io/cluster-namespace";
 export const BUNDLE_LABEL = "fleet.cattle.io/bundle-name";
 export const BUNDLE_NAMESPACE_LABEL = "fleet.cattle.io/bundle-namespace";
 export const REPO_LABEL = "fleet.cattle.io/repo-name";
+export const DISPLAY_NAME_LABEL = "management.cattle.io/cluster-display-name";
+export const UNMANAGED_AGENT_LABEL = "fleet.cattle.io/non-managed-agent";
 export const HELM_OP_LABEL = "fleet.cattle.io/fleet-helm-name";
 
 /** By the kind of an owner, the label that holds its name on a Bundle or BundleDeployment. */
@@ -30,16 +32,22 @@ export function reposOf({ labels }: Metadata, namespace = labels[BUNDLE_NAMESPAC
   ];
 }
 
-/** Selects the objects labelled with the scope's owner. A name too long for a label selects by nothing. */
-export function ownerSelector({ kind = "", name }: Scope): string | undefined {
-  const label = OWNER_LABELS.get(kind);
-  return label && name !== undefined && isLabelValue(name) ? `${label}=${name}` : undefined;
+/** A longer list of names could be too long for a URL. */
+const MAX_NAMES = 50;
+
+/** Selects the objects labelled with any of these owners. Undefined, which selects all, where no selector can say that. */
+export function ownedByAny(owners: readonly Scope[]): string | undefined {
+  const [label, ...others] = new Set(owners.map(({ kind = "" }) => OWNER_LABELS.get(kind)));
+  const names = [...new Set(owners.map(({ name }) => name))];
+  const fits = names.length <= MAX_NAMES && names.every((name) => name !== undefined && isLabelValue(name));
+  if (!label || others.length > 0 || !fits) return undefined;
+  return names.length === 1 ? `${label}=${names[0]}` : `${label} in (${names.join(",")})`;
 }
 
 /** BundleDeployments live in their clusters' namespaces, so only labels can find a scope's. */
 export function deploymentsIn(scope: Scope): Query {
   if (scope.namespace === undefined) return {};
   return {
-    labelSelector: [`${BUNDLE_NAMESPACE_LABEL}=${scope.namespace}`, ownerSelector(scope)].filter(Boolean).join(","),
+    labelSelector: [`${BUNDLE_NAMESPACE_LABEL}=${scope.namespace}`, ownedByAny([scope])].filter(Boolean).join(","),
   };
 }

@@ -1,19 +1,24 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
-import { isObject } from "../json.ts";
+import { isObject, valueAt } from "../json.ts";
 import { flag, listOf, struct, text } from "../kube/fields.ts";
 import { type ResourceCounts, sumResourceCounts } from "./counts.ts";
 import { safeMessage } from "./message.ts";
 
 /** An agent cuts each of its two lists of unhealthy resources here. */
-const LIST_LIMIT = 10;
+export const LIST_LIMIT = 10;
+const MAX_FIELDS = 50;
+const MAX_DEPTH = 8;
+const FIELD_NAME = /^[\w./-]{1,253}$/;
 
 /** A deployed resource that is not as it should be. */
 export interface BadResource {
-  readonly problem: "missing" | "orphaned" | "modified" | "not ready";
+  readonly problem: "missing" | "not owned" | "orphaned" | "modified" | "not ready";
   readonly kind: string;
   readonly namespace: string;
   readonly name: string;
+  /** The paths of the fields that were modified. */
+  readonly fields?: readonly string[];
   /** Why it is not ready. */
   readonly message?: string;
   /** It is not ready because of an error, and is not merely on its way. */
@@ -22,9 +27,8 @@ export interface BadResource {
 
 const reference = { apiVersion: text, kind: text, namespace: text, name: text };
 
-/** Patches are left out: they quote manifests. */
 export const resourceListsShape = {
-  modifiedStatus: z.array(z.object({ ...reference, missing: flag, delete: flag })).nullish(),
+  modifiedStatus: z.array(z.object({ ...reference, missing: flag, exist: flag, delete: flag, patch: text })).nullish(),
   nonReadyStatus: z
     .array(z.object({ ...reference, summary: struct({ error: flag, message: listOf(text) }) }))
     .nullish(),
@@ -34,14 +38,31 @@ type Lists = z.output<z.ZodObject<typeof resourceListsShape>>;
 
 const NONE: readonly BadResource[] = [];
 
+function pathsIn(patch: unknown, path: readonly string[]): string[] {
+  const keys = isObject(patch) && path.length < MAX_DEPTH ? Object.keys(patch) : [];
+  const named = keys.filter((key) => FIELD_NAME.test(key)).slice(0, MAX_FIELDS);
+  if (named.length === 0) return path.length > 0 ? [path.join(".")] : [];
+  return named.flatMap((key) => pathsIn(valueAt(patch, [key]), [...path, key]));
+}
+
+/** Only the keys of a patch are kept: its values are users' own. */
+function fieldsIn(patch: string): string[] {
+  try {
+    return patch === "" ? [] : pathsIn(JSON.parse(patch), []).slice(0, MAX_FIELDS);
+  } catch {
+    return [];
+  }
+}
+
 export function badResources({ modifiedStatus, nonReadyStatus }: Lists): readonly BadResource[] {
   if (!modifiedStatus?.length && !nonReadyStatus?.length) return NONE;
   const modified = (modifiedStatus ?? []).slice(0, LIST_LIMIT).map(
-    ({ kind, namespace, name, missing, delete: orphaned }): BadResource => ({
-      problem: (missing && "missing") || (orphaned && "orphaned") || "modified",
+    ({ kind, namespace, name, missing, exist, delete: orphaned, patch }): BadResource => ({
+      problem: (missing && (exist ? "not owned" : "missing")) || (orphaned && "orphaned") || "modified",
       kind,
       namespace,
       name,
+      fields: fieldsIn(patch),
     }),
   );
   const notReady = (nonReadyStatus ?? []).slice(0, LIST_LIMIT).map(
@@ -56,6 +77,39 @@ export function badResources({ modifiedStatus, nonReadyStatus }: Lists): readonl
   );
   return intern([...modified, ...notReady].map(intern));
 }
+
+const NO_JOBS: readonly string[] = [];
+
+/** The Jobs among a deployment's resources, each as `namespace/name`. */
+export function jobsAmong(resources: readonly unknown[]): readonly string[] {
+  const jobs = resources.filter(isObject).filter(({ kind, apiVersion }) => kind === "Job" && apiVersion === "batch/v1");
+  return jobs.length === 0 ? NO_JOBS : intern(jobs.map(({ namespace, name }) => `${namespace}/${name}`));
+}
+
+/** What the summary of a Bundle says of one cluster, or that of a source of one Bundle. */
+export interface SummaryEntry {
+  /** A cluster is named like `fleet-default/oslo`. */
+  readonly name: string;
+  readonly state: string;
+  readonly message: string;
+  readonly dependency: boolean;
+  readonly badResources: readonly BadResource[];
+}
+
+/** Whether an apply error only says that another Bundle is not ready, or not there yet. */
+export function isAboutDependency(message: string): boolean {
+  return /^dependent bundle\(s\)|^(?:list bundledeployments: )?no bundles matching labels/.test(message);
+}
+
+export const summaryEntrySchema: z.ZodType<SummaryEntry> = z
+  .object({ name: text, bundleState: text, message: text, ...resourceListsShape })
+  .transform((raw) => ({
+    name: raw.name,
+    state: raw.bundleState,
+    message: safeMessage(raw.message),
+    dependency: isAboutDependency(raw.message),
+    badResources: badResources(raw),
+  }));
 
 export interface ListedCounts {
   readonly counts: ResourceCounts;

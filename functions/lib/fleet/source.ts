@@ -1,11 +1,14 @@
 import type * as z from "zod";
 import { intern } from "../intern.ts";
-import { isObject, type Json, type JsonObject } from "../json.ts";
-import { count, falseCondition, flag, type Labels, metadata, stored, struct, text, time } from "../kube/fields.ts";
+import { isObject, type Json, type JsonObject, valueAt } from "../json.ts";
+import { count, falseCondition, flag, type Labels, listOf, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
+import { planAnnotations } from "./annotations.ts";
 import { storedCounters, unknownCounter } from "./counts.ts";
 import { type Fault, faultOf, lastUpdate, latest, timedConditions } from "./message.ts";
+import { type SummaryEntry, summaryEntrySchema } from "./resources.ts";
 import { measured } from "./size.ts";
+import { createdAt, type Deletion, deletionOf, duration, editedAt, timedMetadata } from "./times.ts";
 
 /** A GitRepo or a HelmOp. */
 export interface Source extends KubeObject {
@@ -25,15 +28,25 @@ export interface Source extends KubeObject {
   readonly generation: number;
   /** Fleet has not processed its latest generation. A HelmOp never tells. */
   readonly unprocessed: boolean;
+  /** When its spec was last written, as far as it shows. */
+  readonly editedAt: number | undefined;
+  readonly deletion: Deletion | undefined;
   readonly paused: boolean;
+  readonly mayTargetNothing: boolean;
+  /** A HelmOp whose chart is the address of a tarball. No object holds its version. */
+  readonly isTarball: boolean;
   /** `spec.revision`, or a HelmOp's `spec.helm.version`, which can be a range. */
   readonly pin: string;
   /** The latest commit that Fleet has learnt of, by poll or webhook. */
   readonly head: string;
   /** The commit that Fleet has started a Job for, or the chart version that it has resolved. */
   readonly commit: string;
-  /** Undefined where Fleet does not poll it, or does not say when it does. */
-  readonly polling: { readonly lastAt: number; readonly intervalMs: number } | undefined;
+  /** Undefined where Fleet does not poll it. */
+  readonly pollIntervalMs: number | undefined;
+  /** When a GitRepo was last polled, which Fleet tells from 0.10.1. */
+  readonly polledAt: number | undefined;
+  /** Fleet polls it on a schedule of its own, as from 0.14, so an edit is deployed under the commit of the last poll. */
+  readonly pollsApart: boolean;
   readonly pollFault: Fault | undefined;
   readonly notAccepted: Fault | undefined;
   /** Its `gitJobStatus` is Failed. */
@@ -42,6 +55,12 @@ export interface Source extends KubeObject {
   readonly stalled: Fault | undefined;
   /** Its Ready condition, which is what `kubectl wait` reads. */
   readonly fleetReady: boolean;
+  /** What its own status says of its deployments, for where they cannot be seen. */
+  readonly reported: {
+    readonly clusters: number;
+    readonly entries: readonly SummaryEntry[];
+    readonly since: number | undefined;
+  };
   /** The latest time in its status. */
   readonly updatedAt: number | undefined;
   readonly bytes: number;
@@ -49,21 +68,11 @@ export interface Source extends KubeObject {
 
 const DEFAULT_POLL_MS = 15_000;
 const WEBHOOK_POLL_MS = 3_600_000;
-const UNIT_MS: Readonly<Record<string, number>> = { h: 3_600_000, m: 60_000, s: 1000, ms: 1 };
-
-/** Go's form, such as `1h30m0s`, in milliseconds. */
-export const duration = text.transform((value) =>
-  [...value.slice(0, 64).matchAll(/([\d.]+)(h|ms|m|s)/g)].reduce(
-    (total, [, amount, unit = ""]) => total + Number(amount) * (UNIT_MS[unit] ?? 0),
-    0,
-  ),
-);
 
 const countsShape = {
   readyClusters: stored,
   desiredReadyClusters: stored,
   display: struct({ readyBundleDeployments: stored }),
-  summary: storedCounters,
   resourceCounts: stored,
   // Most of a large repo's clusters have the same counts.
   perClusterResourceCounts: stored.transform(
@@ -73,7 +82,7 @@ const countsShape = {
 };
 
 const rawSchema = measured({
-  metadata: metadata.extend({ uid: text, creationTimestamp: time, generation: count }),
+  metadata: timedMetadata.extend({ uid: text, generation: count, annotations: planAnnotations }),
   spec: struct({
     repo: text,
     branch: text,
@@ -81,10 +90,11 @@ const rawSchema = measured({
     paused: flag,
     disablePolling: flag,
     pollingInterval: duration,
-    helm: struct({ repo: text, version: text }),
+    helm: struct({ repo: text, chart: text, version: text }),
   }),
   status: struct({
     ...countsShape,
+    summary: stored,
     observedGeneration: count,
     conditions: timedConditions,
     commit: text,
@@ -105,17 +115,33 @@ function headOf({ spec, status }: Raw): string {
   return status.webhookCommit || (!spec.disablePolling && status.pollingCommit) || status.commit;
 }
 
-function pollingOf({ spec, status }: Raw): Source["polling"] {
-  if (spec.disablePolling || !status.lastPollingTriggered) return undefined;
-  const unset = status.webhookCommit || status.lastWebhookTime ? WEBHOOK_POLL_MS : DEFAULT_POLL_MS;
-  return { lastAt: status.lastPollingTriggered, intervalMs: spec.pollingInterval || unset };
+function gitPollIntervalOf({ spec, status }: Raw): number | undefined {
+  if (spec.disablePolling) return undefined;
+  return spec.pollingInterval || (status.webhookCommit || status.lastWebhookTime ? WEBHOOK_POLL_MS : DEFAULT_POLL_MS);
+}
+
+/** One state in a Ready condition, such as `ErrApplied(1) [Cluster fleet-default/oslo: the cause]`. */
+const STATE_IN_MESSAGE = /(\w+)\(\d+\) \[(?:Cluster|Bundle) ([^\]:]+)(?:: (.*))?\]/s;
+
+/** We own the counts beside these fields, so a malformed one must not make the source malformed. */
+function reportOf({ status }: Raw): Source["reported"] {
+  const notReady = falseCondition(status.conditions, "Ready");
+  const listed = listOf(summaryEntrySchema).safeParse(valueAt(status.summary, ["nonReadyResources"])).data ?? [];
+  const [, bundleState, name, message] = STATE_IN_MESSAGE.exec(notReady?.message ?? "") ?? [];
+  const said = bundleState ? { bundleState, name, message } : { message: notReady?.message };
+  return {
+    clusters: count.safeParse(status.desiredReadyClusters).data ?? 0,
+    entries: listed.length === 0 && notReady?.message ? [summaryEntrySchema.parse(said)] : listed,
+    since: notReady?.lastUpdateTime,
+  };
 }
 
 export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
   const git = kind === "GitRepo";
   return rawSchema.transform((raw) => {
     const { metadata, spec, status } = raw;
-    const { readyClusters, desiredReadyClusters, display, summary, resourceCounts, perClusterResourceCounts } = status;
+    const { readyClusters, desiredReadyClusters, display, resourceCounts, perClusterResourceCounts } = status;
+    const summary = storedCounters.parse(status.summary);
     const { conditions } = status;
     const holding = (type: string): (typeof conditions)[number] | undefined =>
       conditions.find((condition) => condition.type === type && condition.status === "True");
@@ -125,7 +151,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
     return {
       kind,
       uid: metadata.uid,
-      createdAt: metadata.creationTimestamp,
+      createdAt: createdAt(metadata),
       labels: metadata.labels,
       repo: git ? spec.repo : spec.helm.repo,
       branch: spec.branch,
@@ -134,11 +160,19 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       counts: { readyClusters, desiredReadyClusters, display, summary, resourceCounts, perClusterResourceCounts },
       generation: metadata.generation,
       unprocessed: git && status.observedGeneration < metadata.generation,
+      editedAt:
+        editedAt(metadata) ?? (metadata.generation <= 1 || conditions.length === 0 ? createdAt(metadata) : undefined),
+      deletion: deletionOf(metadata),
       paused: spec.paused,
+      mayTargetNothing: metadata.annotations.mayTargetNothing,
+      isTarball:
+        !git && (/\.tgz$/i.test(spec.helm.chart) || (spec.helm.repo === "" && /^https?:/.test(spec.helm.chart))),
       pin: git ? spec.revision : spec.helm.version,
       head: headOf(raw),
       commit: git ? status.commit : status.version,
-      polling: git ? pollingOf(raw) : undefined,
+      pollIntervalMs: git ? gitPollIntervalOf(raw) : spec.pollingInterval || undefined,
+      polledAt: git && !spec.disablePolling ? status.lastPollingTriggered : undefined,
+      pollsApart: status.pollingCommit !== "",
       pollFault: faultOf(
         stalledByPoll ? holding("Stalled") : falseCondition(conditions, git ? "GitPolling" : "Polled"),
       ),
@@ -146,6 +180,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       jobFailed,
       stalled: faultOf(holding("Stalled")),
       fleetReady: holding("Ready") !== undefined,
+      reported: reportOf(raw),
       updatedAt: latest([lastUpdate(conditions), status.lastPollingTriggered]),
       bytes: raw.bytes,
       ...identity(metadata),

@@ -80,12 +80,12 @@ export function recordName({ kind, name }: { readonly kind: string; readonly nam
 }
 
 /** Whatever has the name of the source's record. It may be that of an earlier source of the same name. */
-export function recordAt(store: Store, source: Source): FleetRollout | undefined {
+export function recordAt(store: Pick<Store, "table">, source: Source): FleetRollout | undefined {
   return store.table(FLEET_ROLLOUT).get({ namespace: source.namespace, name: recordName(source) });
 }
 
 /** What the judge starts from. Nothing where the record is missing, malformed or another source's. */
-export function memoryOf(store: Store, source: Source): Memory | undefined {
+export function memoryOf(store: Pick<Store, "table">, source: Source): Memory | undefined {
   const status = recordAt(store, source)?.status;
   return status?.uid === source.uid ? memoryIn(status) : undefined;
 }

@@ -1,15 +1,10 @@
+import type { ClusterName, Warning } from "../../../events/status.ts";
 import { groupBy, type NonEmpty } from "../collections.ts";
 import { byBytes } from "../json.ts";
 import { refKey } from "../kube/kind.ts";
 import { byGravity, type Finding } from "./finding.ts";
 
 const NAMED = 3;
-
-export interface ClusterName {
-  readonly namespace: string;
-  readonly name: string;
-  readonly displayName: string;
-}
 
 /** A finding, and the cluster that it is about, if it is about one. */
 export interface Sighting {
@@ -18,12 +13,20 @@ export interface Sighting {
 }
 
 /** One finding, said once for all the clusters that share it. `since` is the earliest of theirs. */
-export interface Cause extends Finding {
+export interface SharedFinding extends Finding {
+  readonly cause: string;
   readonly clusters: readonly ClusterName[];
 }
 
-export function causeKey({ type, cause, message }: Finding): string {
-  return `${type} ${cause ?? message}`;
+/**
+ * Gives the cause of each of these findings. Equal messages get one cause, also where a cluster's name is a word of
+ * the message and was blanked out for that cluster alone.
+ */
+export function commonCause(findings: readonly Finding[]): (finding: Finding) => string {
+  const causes = new Map<string, string>();
+  for (const { message, cause = message } of findings)
+    if (cause.length >= (causes.get(message)?.length ?? 0)) causes.set(message, cause);
+  return ({ message }) => causes.get(message) ?? message;
 }
 
 export function earliest(findings: readonly Pick<Finding, "since">[]): number | undefined {
@@ -31,31 +34,32 @@ export function earliest(findings: readonly Pick<Finding, "since">[]): number | 
   return Number.isFinite(first) ? first : undefined;
 }
 
-/** What findings of one cause have in common. */
-export function merged(findings: readonly [Finding, ...Finding[]]): Finding {
-  const [{ type, message, cause }] = findings;
+export function namesOf(clusters: readonly ClusterName[]): ClusterName[] {
+  return [...new Map(clusters.map((cluster) => [refKey(cluster), cluster])).values()]
+    .map(({ namespace, name, displayName }) => ({ namespace, name, displayName }))
+    .sort((a, b) => byBytes(a.displayName, b.displayName) || byBytes(refKey(a), refKey(b)));
+}
+
+function shared(alike: NonEmpty<Sighting>, cause: string): SharedFinding {
+  const findings = alike.map(({ finding }) => finding);
+  const { type, message, health } = findings.reduce((a, b) => (byGravity(a, b) <= 0 ? a : b));
   return {
     type,
-    message: findings.every((one) => one.message === message) ? message : (cause ?? message),
+    health,
+    message: findings.every((one) => one.message === message) ? message : cause,
     cause,
     since: earliest(findings),
-    troubled: findings.some(({ troubled }) => troubled),
+    predates: findings.every(({ predates }) => predates),
+    clusters: namesOf(alike.flatMap(({ cluster }) => cluster ?? [])),
   };
 }
 
 /** Worst first, and then the most widespread. */
-export function causesOf(sightings: readonly Sighting[]): Cause[] {
-  const causes = [...groupBy(sightings, ({ finding }) => causeKey(finding)).values()].map((alike) => ({
-    ...merged(alike.map(({ finding }) => finding) as NonEmpty<Finding>),
-    clusters: [
-      ...new Map(alike.flatMap(({ cluster }) => (cluster ? [[refKey(cluster), cluster] as const] : []))).values(),
-    ]
-      .map(({ namespace, name, displayName }) => ({ namespace, name, displayName }))
-      .sort((a, b) => byBytes(a.displayName, b.displayName)),
-  }));
-  return causes.sort(
-    (a, b) => byGravity(a, b) || b.clusters.length - a.clusters.length || byBytes(a.message, b.message),
-  );
+export function byCause(sightings: readonly Sighting[]): SharedFinding[] {
+  const causeOf = commonCause(sightings.map(({ finding }) => finding));
+  return [...groupBy(sightings, ({ finding }) => `${finding.type} ${causeOf(finding)}`).values()]
+    .map((alike) => shared(alike, causeOf(alike[0].finding)))
+    .sort((a, b) => byGravity(a, b) || b.clusters.length - a.clusters.length || byBytes(a.message, b.message));
 }
 
 /** Such as `a, b, c and 1,997 more`. */
@@ -65,6 +69,36 @@ export function someOf(names: readonly string[], most = NAMED): string {
   return shown.length > 1 ? `${shown.slice(0, -1).join(", ")} and ${shown.at(-1)}` : (shown[0] ?? "");
 }
 
-export function causeText({ message, clusters }: Cause): string {
+export function withClusters({ message, clusters }: SharedFinding): string {
   return clusters.length > 0 ? `on ${someOf(clusters.map(({ displayName }) => displayName))}: ${message}` : message;
+}
+
+export function timeText(time: number | undefined): string | null {
+  return time === undefined ? null : new Date(time).toISOString();
+}
+
+export function warningsOf(sightings: readonly Sighting[]): Warning[] {
+  return byCause(sightings.filter(({ finding }) => finding.type !== "pending")).map((finding) => ({
+    type: finding.type as Warning["type"],
+    health: finding.health,
+    message: withClusters(finding),
+    detail: finding.message,
+    cause: finding.cause,
+    since: timeText(finding.since),
+    predatesRevision: finding.predates === true,
+    clusters: [...finding.clusters],
+  }));
+}
+
+/** The reverse of `warningsOf`, for one warning. */
+export function findingOf({ type, health, detail, cause, since, predatesRevision, clusters }: Warning): SharedFinding {
+  return {
+    type,
+    health,
+    message: detail,
+    cause,
+    since: since ? Date.parse(since) : undefined,
+    predates: predatesRevision,
+    clusters,
+  };
 }

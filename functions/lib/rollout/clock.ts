@@ -1,25 +1,22 @@
 /** An ordinary rollout passes through states that are troubles only if they last. */
 const SETTLE_MS = 10_000;
 /** A step that takes this long, with no error to explain it, is stuck. */
-const STALL_MS = 15 * 60_000;
-const MISSED_CHECK_INS = 3;
+export const STALL_MS = 15 * 60_000;
 
 /** The time at which the rules judge. It remembers when one of its answers would next change. */
 export class Clock {
   readonly now: number;
-  readonly checkInMs: number;
   /** `now` is only the latest time in saved objects, which were saved at some time after it. */
   readonly guessed: boolean;
   nextChange = Number.POSITIVE_INFINITY;
 
-  constructor(now: number, checkInMs: number, guessed = false) {
+  constructor(now: number, guessed = false) {
     this.now = now;
-    this.checkInMs = checkInMs;
     this.guessed = guessed;
   }
 
   isPast(time: number): boolean {
-    if (time >= this.now) this.nextChange = Math.min(this.nextChange, time);
+    if (time >= this.now) this.nextChange = Math.min(this.nextChange, time + 1);
     return time < this.now;
   }
 
@@ -30,9 +27,5 @@ export class Clock {
 
   hasStalled(since: number | undefined): boolean {
     return since !== undefined && this.isPast(since + STALL_MS);
-  }
-
-  missedCheckIns(since: number): boolean {
-    return this.isPast(since + MISSED_CHECK_INS * this.checkInMs);
   }
 }

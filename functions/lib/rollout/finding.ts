@@ -1,76 +1,113 @@
-/** Worst first. */
-export const FINDING_TYPES = [
-  "job-failed",
-  "not-accepted",
-  "bundle-error",
-  "deploy-error",
-  "poll-failed",
-  "polling-stopped",
-  "not-ready",
-  "modified",
-  "agent-silent",
-  "stalled",
-  "rollout-held",
-  "dependency",
-  "no-targets",
-  "no-bundles",
-  "paused",
-  "off-schedule",
-  "status-size",
-  "incomplete",
-  "bundle-behind",
-  "commit-not-applied",
-  /** A step that Fleet has yet to take. It is never a warning. */
-  "pending",
-] as const;
-
-export type FindingType = (typeof FINDING_TYPES)[number];
+import { HEALTHS, type Health, WARNING_TYPES, type Warning, type WarningType } from "../../../events/status.ts";
+import type { Deletion } from "../fleet/times.ts";
+import type { Clock } from "./clock.ts";
 
 /** Something that the objects show, and that someone may want to know. */
 export interface Finding {
-  readonly type: FindingType;
+  /** `pending` is a step that Fleet has yet to take. It is never a warning. */
+  readonly type: WarningType | "pending";
+  readonly health: Warning["health"];
   readonly message: string;
   /** The message without what differs from one cluster or source to the next. */
   readonly cause?: string | undefined;
   readonly since?: number | undefined;
-  /** False for what is part of an ordinary rollout. */
-  readonly troubled: boolean;
+  /** It was there before the revision came to be wanted. */
+  readonly predates?: boolean | undefined;
 }
 
-/** Failed: Fleet has stopped trying. Failing: an error that Fleet retries, or that may be left from earlier content. */
-const VERDICTS = ["failed", "failing", "progressing", "blocked"] as const;
+/** A state whose meaning changes once it has lasted. */
+export interface Timed {
+  /** Tells it from every other of its rollout. */
+  readonly key: string;
+  /** When it began, as far as the objects show. */
+  readonly from: number | undefined;
+  /** For an apply error, which stays in place while newer content is applied. */
+  readonly apply?: { readonly error: string; readonly content: string; readonly leftOver: boolean } | undefined;
+  /** It may be older than the content that waits, and no time in the objects tells. */
+  readonly undated?: boolean | undefined;
+  /** It need not last for the whole grace. */
+  readonly atMostMs?: number | undefined;
+}
 
 /** Why a revision is not live. */
-export interface Obstacle {
-  readonly verdict: (typeof VERDICTS)[number];
-  readonly finding: Finding;
+export type Obstacle = { readonly finding: Finding } & (
+  | { readonly verdict: "failed" | "progressing" | "blocked" }
+  /** Once it has lasted for the grace, an error that Fleet retries (`failing`) has failed, and a `doubt` is gone. */
+  | { readonly verdict: "failing" | "doubt"; readonly timed: Timed }
+);
+
+const WORST_FIRST: readonly Obstacle["verdict"][] = ["failed", "failing", "progressing", "blocked", "doubt"];
+
+export function trouble(type: WarningType, message: string, since?: number): Finding {
+  return { type, message, since, health: "troubled" };
 }
 
-export function trouble(type: FindingType, message: string, since?: number): Finding {
-  return { type, message, since, troubled: true };
+export function planned(type: WarningType, message: string, since?: number): Finding {
+  return { type, message, since, health: "suspended" };
+}
+
+/** An ordinary rollout passes through this state, so it is a trouble only when it has `lasted`. */
+export function passing(type: WarningType, message: string, since: number | undefined, lasted: boolean): Finding {
+  return { type, message, since, health: lasted ? "troubled" : "progressing" };
 }
 
 export function pending(message: string): Finding {
-  return { type: "pending", message, troubled: false };
+  return { type: "pending", message, health: "progressing" };
 }
 
-export function progressing(message: string): Obstacle {
-  return { verdict: "progressing", finding: pending(message) };
+export function isTrouble({ health }: { readonly health: Health }): boolean {
+  return health === "troubled";
 }
 
-/** Of two that are as bad, the first. */
-export function worse(a: Obstacle | undefined, b: Obstacle | undefined): Obstacle | undefined {
-  if (!a || !b) return a ?? b;
-  return VERDICTS.indexOf(b.verdict) < VERDICTS.indexOf(a.verdict) ? b : a;
+export function progressing(finding: Finding | string): Obstacle {
+  return { verdict: "progressing", finding: typeof finding === "string" ? pending(finding) : finding };
 }
 
-export function byGravity(a: Finding, b: Finding): number {
-  return Number(b.troubled) - Number(a.troubled) || FINDING_TYPES.indexOf(a.type) - FINDING_TYPES.indexOf(b.type);
+export function blocked(finding: Finding): Obstacle {
+  return { verdict: "blocked", finding };
+}
+
+/** `owner` names the object that has the error. */
+export function failing(finding: Finding, owner: string, from = finding.since): Obstacle {
+  return { verdict: "failing", finding, timed: { key: `${finding.type} ${owner}`, from } };
+}
+
+/** A step that Fleet has yet to take, or has evidently given up on. `what` follows "Fleet has yet to". */
+export function awaited(what: string, since: number | undefined, clock: Clock): Obstacle {
+  return progressing(
+    clock.hasStalled(since)
+      ? trouble("stalled", `Fleet does not ${what}, and no error says why`, since)
+      : `Fleet has yet to ${what}`,
+  );
+}
+
+/** `what` is the object, as the subject of a sentence. */
+export function deleting(what: string, { since, finalizers }: Deletion, clock: Clock): Finding {
+  if (!clock.hasStalled(since)) return pending(`${what} is being deleted`);
+  const holder = finalizers.length > 0 ? `; it waits for the finalizer ${finalizers.join(", ")}` : "";
+  return trouble("stalled", `${what} was deleted and is still there${holder}`, since);
+}
+
+/** Of those that are as bad, the first. */
+export function worst<T extends Obstacle>(obstacles: readonly T[]): T | undefined {
+  const rank = ({ verdict, finding }: T): number =>
+    2 * WORST_FIRST.indexOf(verdict) + Number(finding.health === "suspended");
+  return obstacles.reduce<T | undefined>((a, b) => (a && rank(a) <= rank(b) ? a : b), undefined);
+}
+
+export function byGravity(a: Pick<Finding, "type" | "health">, b: Pick<Finding, "type" | "health">): number {
+  const rank = (type: Finding["type"]): number =>
+    type === "pending" ? WARNING_TYPES.length : WARNING_TYPES.indexOf(type);
+  const weight = ({ health }: Pick<Finding, "health">): number =>
+    health === "progressing" ? HEALTHS.length : HEALTHS.indexOf(health);
+  return weight(a) - weight(b) || rank(a.type) - rank(b.type);
 }
 
 /** Blanks out what makes one error read differently in each place: a name, the paths of URLs, and numbers. */
 export function generalised(message: string, name: string): string {
-  return (name ? message.replaceAll(name, "*") : message)
+  const isInWord = (at: number): boolean => /[A-Za-z\d]/.test(message[at] ?? "");
+  const blank = (_: string, at: number): string => (isInWord(at - 1) || isInWord(at + name.length) ? name : "*");
+  return (name ? message.replaceAll(name, blank) : message)
     .replace(/(:\/\/[^/\s]+\/)[^\s"]*/g, "$1*")
     .replace(/\d[\da-f.:-]*\d|\d/g, "*");
 }

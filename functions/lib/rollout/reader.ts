@@ -1,41 +1,29 @@
 import pMap from "p-map";
 import { namespaceName, objectName } from "../../../events/scope.ts";
 import { groupBy } from "../collections.ts";
-import { configuredCheckIn, FLEET_CONFIG, FLEET_CONFIG_NAME, FLEET_NAMESPACE } from "../fleet/fleet-config.ts";
-import { JOB } from "../fleet/job.ts";
-import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO, HELM_OP } from "../fleet/kinds.ts";
-import { deploymentsIn, ownerSelector } from "../fleet/labels.ts";
+import type { BundleDeployment } from "../fleet/bundle-deployment.ts";
+import { FLEET_CONFIG, FLEET_CONFIG_NAME, FLEET_NAMESPACE, fleetSettings } from "../fleet/fleet-config.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO, HELM_OP } from "../fleet/kinds.ts";
+import { deploymentsIn } from "../fleet/labels.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
 import { type Model, parseObject } from "../kube/model.ts";
+import { formatSelector } from "../kube/selector.ts";
+import { FLEET_ROLLOUT, recordName } from "../record/fleet-rollout.ts";
 import { fill, type Read } from "../store/listing.ts";
 import { Store } from "../store/store.ts";
-import { matches, modelsFor, type Wanted } from "./find.ts";
-import type { GateOptions } from "./gate.ts";
-import { healthReads } from "./reads.ts";
-import { absenceOf, type Subject } from "./rules/rollout.ts";
+import { BACKGROUND_MODELS, healthReads, rolloutReads } from "./reads.ts";
+import { hasStopped } from "./rules/bundle.ts";
+import type { OldFleet } from "./rules/doubts.ts";
+import { answering, modelsFor, type Selection } from "./selection.ts";
+import { SOURCE_MODELS, type Subject, subjectOf } from "./subject.ts";
 
 /** Up to this many objects, one GET for each costs less than a list of all that lie beside them. */
-const FEW = 50;
-const PARALLEL_GETS = 8;
+export const FEW = 50;
+const PARALLEL_READS = 8;
 /** As a `notOlderThan`, whatever the server's cache holds. */
 export const CACHED = "0";
-
-/** What one source or Bundle needs, in the order in which it must be read. */
-export function rolloutReads(subject: Subject): Read[] {
-  const { kind, namespace, name } = subject;
-  const bundles = kind === BUNDLE.kind ? { namespace, name } : { namespace, labelSelector: ownerSelector(subject) };
-  return [
-    ...[GIT_REPO, HELM_OP]
-      .filter((model) => model.kind === kind)
-      .map((model) => ({ model, query: { namespace, name } })),
-    // Nothing but its owner ties a Job to its GitRepo.
-    ...(kind === GIT_REPO.kind ? [{ model: JOB, query: { namespace }, optional: true }] : []),
-    { model: BUNDLE, query: bundles },
-    { model: BUNDLE_DEPLOYMENT, query: deploymentsIn(subject) },
-  ];
-}
 
 /** Reads a live cluster into stores, once, and no more of it than a question needs. */
 export class HealthReader {
@@ -49,86 +37,130 @@ export class HealthReader {
     this.#onRead = onRead;
   }
 
-  async fleet(namespace: string | undefined): Promise<Store> {
+  /** Everything in these workspaces, or in all. */
+  async fleet(namespaces: readonly string[]): Promise<Store> {
     const store = new Store();
-    const reads = healthReads(namespace).filter(({ model }) => model !== FLEET_CONFIG);
-    const inOrder = async (some: readonly Read[]): Promise<void> => {
-      for (const read of some) await this.#fill(store, read);
-    };
-    // No proof rests on when the Clusters were read.
-    await Promise.all([...groupBy(reads, ({ model }) => model === CLUSTER).values()].map(inOrder));
+    const reads = eachOrAll(namespaces)
+      .flatMap(healthReads)
+      .filter(({ model }) => model !== FLEET_CONFIG);
+    const lanes = groupBy(reads, ({ model }) => BACKGROUND_MODELS.includes(model)).values();
+    await Promise.all([...[...lanes].map((lane) => this.inOrder(store, lane)), this.settings(store)]);
     // A BundleNamespaceMapping deploys to the clusters of other workspaces.
-    const elsewhere = namespace ? clustersNamedIn(store).filter((cluster) => cluster.namespace !== namespace) : [];
-    if (elsewhere.length > 0) await this.#addClusters(store, elsewhere);
+    const elsewhere = clustersNamedIn(store).filter(
+      ({ namespace = "" }) => namespaces.length > 0 && !namespaces.includes(namespace),
+    );
+    await Promise.all([this.#some(store, CLUSTER, elsewhere), this.#workspaces(store, CLUSTER_GROUP, elsewhere)]);
     return store;
   }
 
-  /** Adds to the store whatever could answer to the name. */
-  async candidates(store: Store, wanted: Wanted): Promise<void> {
-    const { namespace, name } = wanted;
-    if (objectName.safeParse(name).success)
-      await Promise.all(
-        modelsFor(wanted).map((model) =>
-          this.#fill(store, { model, query: { namespace, name }, optional: model === HELM_OP && !wanted.kind }),
-        ),
+  /** Whatever could answer to the selection's names, labels or branch. */
+  async candidates(selection: Selection, store = new Store()): Promise<Store> {
+    const { names = [], labels, follows } = selection;
+    const inEach = (reads: readonly Read[]): Promise<unknown> =>
+      pMap(
+        eachOrAll(selection.namespaces),
+        (namespace) =>
+          Promise.all(reads.map((read) => this.add(store, { ...read, query: { ...read.query, namespace } }))),
+        { concurrency: PARALLEL_READS },
       );
-    if (wanted.kind === CLUSTER.kind && matches(store, wanted).length === 0)
-      await this.#fill(store, { model: CLUSTER, query: { namespace } });
+    const listed = follows ? [GIT_REPO] : labels ? SOURCE_MODELS : [];
+    await inEach([
+      ...listed.map((model) => ({ model, query: { labelSelector: labels && formatSelector(labels) } })),
+      ...names
+        .filter(({ name }) => objectName.safeParse(name).success)
+        .flatMap((wanted) =>
+          modelsFor(wanted).map((model) => ({
+            model,
+            query: { name: wanted.name },
+            optional: model === HELM_OP && !wanted.kind,
+          })),
+        ),
+    ]);
+    // A cluster may go by its display name.
+    const unknown = names.filter((wanted) => answering(store, selection, wanted).length === 0);
+    if (unknown.some(({ kind }) => kind === CLUSTER.kind)) await inEach([{ model: CLUSTER, query: {} }]);
+    return store;
   }
 
-  /**
-   * One source or Bundle, without its Clusters. Each kind is at least as new as the one before, but for many
-   * deployments: on etcd 3.4 a consistent list of them would scan the whole site's, so they come from the server's
-   * cache. Whoever rests a verdict on one of those must `reread` it.
-   */
-  async rollout(subject: Subject): Promise<{ store: Store; ordered: boolean }> {
-    const store = new Store();
-    for (const read of rolloutReads(subject))
-      await this.#fill(store, read, read.model === BUNDLE_DEPLOYMENT ? CACHED : undefined);
+  /** Sources or Bundles, each kind at least as new as the one before, and their background. */
+  async rollouts(subjects: readonly Subject[], everyCluster: boolean, store = new Store()): Promise<Store> {
+    for (const some of groupBy(subjects, ({ namespace }) => namespace).values())
+      await this.inOrder(store, rolloutReads(some));
+    await this.background(store, subjects, everyCluster);
+    return store;
+  }
+
+  /** One source or Bundle, without its background. Many deployments are only as new as a watch or the server's cache. */
+  async rollout(store: Store, subject: Subject, watched?: readonly BundleDeployment[]): Promise<void> {
     const deployments = store.table(BUNDLE_DEPLOYMENT);
-    const ordered = deployments.size <= FEW;
-    if (ordered) await this.reread(store, BUNDLE_DEPLOYMENT, deployments.all());
-    return { store, ordered };
+    for (const read of rolloutReads([subject])) {
+      if (read.model !== BUNDLE_DEPLOYMENT) await this.add(store, read);
+      else if (!watched) await this.add(store, read, CACHED);
+    }
+    for (const deployment of watched ?? []) deployments.put(deployment);
+    if (deployments.size <= FEW) await this.reread(store, BUNDLE_DEPLOYMENT, deployments.all());
   }
 
-  async reread(store: Store, model: Model, refs: readonly ObjectRef[]): Promise<void> {
-    const table = store.table(model);
-    const get = async (ref: ObjectRef): Promise<void> => {
-      const object = await this.client.get(model, ref, this.#signal);
-      if (object === undefined) table.delete(ref);
-      else table.put(parseObject(model, object));
-    };
-    await pMap(refs, get, { concurrency: PARALLEL_GETS });
+  /** Adds Fleet's settings, the subjects' records, and the Clusters that the store's objects name, with their groups. */
+  async background(store: Store, subjects: readonly Subject[], everyCluster: boolean): Promise<void> {
+    const named = clustersNamedIn(store);
+    // Before Fleet 0.8 a deployment does not name its cluster, and a group's members are found by their labels.
+    const needsAll =
+      everyCluster ||
+      store
+        .table(BUNDLE)
+        .all()
+        .some(({ targeting }) => targeting) ||
+      store
+        .table(BUNDLE_DEPLOYMENT)
+        .all()
+        .some(({ cluster }) => cluster.name === "");
+    await Promise.all([
+      needsAll ? this.#workspaces(store, CLUSTER, [...subjects, ...named]) : this.#some(store, CLUSTER, named),
+      this.#workspaces(store, CLUSTER_GROUP, [...subjects, ...named]),
+      this.records(store, subjects),
+      this.settings(store),
+    ]);
   }
 
-  /** Adds the Clusters that the store's deployments and Bundles name. */
-  async clusters(store: Store, { namespace }: Subject): Promise<void> {
-    // Before Fleet 0.8 a deployment does not name its cluster.
-    const unnamed = store
+  /** Adds a cluster's deployments and groups, and their Bundles. Only a held Bundle's other deployments bear on them. */
+  async cluster(store: Store, subject: Subject): Promise<void> {
+    const namespace = store.table(CLUSTER).get(subject)?.deploymentNamespace;
+    if (namespace) await this.add(store, { model: BUNDLE_DEPLOYMENT, query: { namespace } });
+    const owners = store
       .table(BUNDLE_DEPLOYMENT)
       .all()
-      .some(({ cluster }) => cluster.name === "");
-    if (unnamed) await this.#fill(store, { model: CLUSTER, query: { namespace }, optional: true });
-    else await this.#addClusters(store, clustersNamedIn(store));
+      .flatMap((deployment) => deployment.owners);
+    const bundles = owners.flatMap(({ kind, namespace, name }) =>
+      kind === BUNDLE.kind && name ? { namespace, name } : [],
+    );
+    await Promise.all([
+      this.#some(store, BUNDLE, bundles),
+      this.#workspaces(store, CLUSTER_GROUP, [subject]),
+      this.settings(store),
+    ]);
+    for (const bundle of store.table(BUNDLE).all().filter(hasStopped))
+      await this.add(store, { model: BUNDLE_DEPLOYMENT, query: deploymentsIn(subjectOf(BUNDLE.kind, bundle)) }, CACHED);
   }
 
-  async deploymentsOn(store: Store, subject: Subject): Promise<void> {
-    const namespace = store.table(CLUSTER).get(subject)?.deploymentNamespace;
-    if (namespace) await this.#fill(store, { model: BUNDLE_DEPLOYMENT, query: { namespace } });
+  async records(store: Store, subjects: readonly Subject[]): Promise<void> {
+    const sources = subjects.filter(({ kind }) => kind !== BUNDLE.kind);
+    await this.#some(
+      store,
+      FLEET_ROLLOUT,
+      sources.map((source) => ({ namespace: source.namespace, name: recordName(source) })),
+    );
   }
 
   /** Looks where Fleet usually is before it looks everywhere. */
-  async checkInInterval(): Promise<number | undefined> {
-    const store = new Store();
-    for (const namespace of [FLEET_NAMESPACE, undefined]) {
-      if (configuredCheckIn(store) !== undefined) break;
-      await this.#fill(store, { model: FLEET_CONFIG, query: { namespace, name: FLEET_CONFIG_NAME }, optional: true });
-    }
-    return configuredCheckIn(store);
+  async settings(store: Store): Promise<void> {
+    for (const namespace of [FLEET_NAMESPACE, undefined])
+      if (!fleetSettings(store))
+        await this.add(store, { model: FLEET_CONFIG, query: { namespace, name: FLEET_CONFIG_NAME }, optional: true });
   }
 
   /** What the GitRepo CRD tells of an old Fleet. Without the right to read it, only the objects can tell. */
-  async release(): Promise<GateOptions["release"]> {
+  async oldFleet(): Promise<OldFleet | undefined> {
     const has = (field: string): Promise<boolean> => this.client.declares(GIT_REPO, ["status", field], this.#signal);
     try {
       if ((await has("webhookCommit")) || !(await has("commit"))) return undefined;
@@ -139,30 +171,49 @@ export class HealthReader {
     }
   }
 
-  async #addClusters(store: Store, refs: readonly ObjectRef[]): Promise<void> {
-    const table = store.table(CLUSTER);
-    try {
-      if (refs.length <= FEW) return await this.reread(store, CLUSTER, refs);
-      for (const namespace of new Set(refs.map((ref) => ref.namespace))) {
-        const part = new Store();
-        await this.#fill(part, { model: CLUSTER, query: { namespace } });
-        for (const cluster of part.table(CLUSTER).all()) table.put(cluster);
-      }
-    } catch (error) {
-      if (!isFailure(error, "denied")) throw error;
-      if (table.size === 0) table.markUnavailable(error.message, true);
-    } finally {
-      if (absenceOf(store, CLUSTER) === undefined) table.markSynced(true);
-    }
+  async inOrder(store: Store, reads: readonly Read[]): Promise<void> {
+    for (const read of reads) await this.add(store, read);
   }
 
-  #fill(store: Store, read: Read, notOlderThan?: string): Promise<void> {
+  /** Adds what a read finds to what the store has of that kind. */
+  async add(store: Store, read: Read, notOlderThan?: string): Promise<void> {
+    const [table, part] = [store.table(read.model), new Store().table(read.model)];
     const onRead = (objects: number): void => this.#onRead?.(read.model, objects);
-    return fill(this.client, store.table(read.model), read, { signal: this.#signal, notOlderThan, onRead });
+    await fill(this.client, part, read, { signal: this.#signal, notOlderThan, onRead });
+    for (const object of part.all()) table.put(object);
+    if (part.state.name !== "unavailable") table.markSynced(true);
+    else if (table.state.name !== "ready") table.markUnavailable(part.state.reason, part.state.denied);
+  }
+
+  /** Replaces these objects of the store with what the server has now. */
+  async reread(store: Store, model: Model, refs: readonly ObjectRef[]): Promise<void> {
+    const table = store.table(model);
+    const get = async (ref: ObjectRef): Promise<void> => {
+      const object = await this.client.get(model, ref, this.#signal);
+      if (object === undefined) table.delete(ref);
+      else table.put(parseObject(model, object));
+    };
+    await pMap(refs, get, { concurrency: PARALLEL_READS });
+  }
+
+  async #some(store: Store, model: Model, refs: readonly ObjectRef[]): Promise<void> {
+    if (refs.length > FEW) return this.#workspaces(store, model, refs);
+    await pMap(refs, ({ namespace, name }) => this.add(store, { model, query: { namespace, name }, optional: true }), {
+      concurrency: PARALLEL_READS,
+    });
+  }
+
+  async #workspaces(store: Store, model: Model, refs: readonly ObjectRef[]): Promise<void> {
+    for (const namespace of new Set(refs.map((ref) => ref.namespace)))
+      await this.add(store, { model, query: { namespace }, optional: true });
   }
 }
 
-function clustersNamedIn(store: Store): ObjectRef[] {
+function eachOrAll(namespaces: readonly string[]): readonly (string | undefined)[] {
+  return namespaces.length > 0 ? namespaces : [undefined];
+}
+
+export function clustersNamedIn(store: Pick<Store, "table">): ObjectRef[] {
   const labelled = new Set(
     store
       .table(BUNDLE_DEPLOYMENT)
@@ -173,7 +224,7 @@ function clustersNamedIn(store: Store): ObjectRef[] {
     .table(BUNDLE)
     .all()
     .flatMap(({ nonReadyTargets }) => nonReadyTargets);
-  return [...new Set([...[...labelled].map(refKey), ...targets.map(({ cluster }) => cluster)])]
+  return [...new Set([...[...labelled].map(refKey), ...targets.map(({ name }) => name)])]
     .map((key) => key.split("/"))
     .map(([namespace = "", name = ""]) => ({ namespace, name }))
     .filter(({ namespace, name }) => namespaceName.safeParse(namespace).success && objectName.safeParse(name).success);

@@ -1,54 +1,102 @@
 import { Problem } from "../../../functions/lib/errors.ts";
-import { configuredCheckIn, DEFAULT_CHECK_IN_MS } from "../../../functions/lib/fleet/fleet-config.ts";
-import { Clock } from "../../../functions/lib/rollout/clock.ts";
-import { theOnly, type Wanted } from "../../../functions/lib/rollout/find.ts";
-import { latestTimeIn } from "../../../functions/lib/rollout/items.ts";
+import { BUNDLE, CLUSTER, CLUSTER_GROUP } from "../../../functions/lib/fleet/kinds.ts";
+import type { KubeClient } from "../../../functions/lib/kube/client.ts";
+import type { Selector } from "../../../functions/lib/kube/selector.ts";
+import { confirmNamespace } from "../../../functions/lib/reconcile/namespace.ts";
+import type { Criteria } from "../../../functions/lib/rollout/judge.ts";
 import type { HealthReader } from "../../../functions/lib/rollout/reader.ts";
 import { HEALTH_MODELS } from "../../../functions/lib/rollout/reads.ts";
-import type { Subject } from "../../../functions/lib/rollout/rules/rollout.ts";
+import {
+  type ClusterChoice,
+  chosenClusters,
+  type Name,
+  refuseEmptyChoice,
+  type Selection,
+} from "../../../functions/lib/rollout/selection.ts";
+import type { Subject } from "../../../functions/lib/rollout/subject.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
-import type { ClusterFlags, FileFlags, OutputFlags } from "../flags.ts";
+import type { ClusterFlags, FileFlags } from "../flags.ts";
+import { savedTimeOf } from "../saved-time.ts";
 
 /** The flags that `show` and `wait` share. */
-export interface JudgingFlags extends ClusterFlags, FileFlags, OutputFlags {
+export interface JudgingFlags extends Omit<ClusterFlags, "namespace">, FileFlags {
+  readonly namespace?: readonly string[];
+  readonly selector?: Selector;
+  readonly clusterGroup?: string;
+  readonly clusterSelector?: Selector;
   readonly checkInInterval?: number;
   readonly asOf?: number;
+  readonly output?: "json" | "wide" | "markdown";
 }
 
-/** Objects, and the time to judge them at. */
+/** Objects, and how to judge them. */
 export interface Evidence {
   readonly store: Store;
-  readonly clock: Clock;
-  /** Neither Fleet's settings nor a flag gave the check-in interval. */
-  readonly checkInAssumed: boolean;
+  readonly now: number;
+  readonly criteria: Criteria;
+  /** What to say about the time. */
+  readonly notes: readonly string[];
 }
 
-export function evidenceOf(
-  store: Store,
-  checkInMs: number | undefined,
-  asOf: number | undefined,
-  savedAt?: number,
-): Evidence {
-  const clock = new Clock(
-    asOf ?? savedAt ?? Date.now(),
-    checkInMs ?? DEFAULT_CHECK_IN_MS,
-    asOf === undefined && savedAt !== undefined,
-  );
-  return { store, clock, checkInAssumed: checkInMs === undefined };
+export function selectionOf(names: readonly Name[], { namespace = [], selector }: JudgingFlags): Selection {
+  return { namespaces: [...new Set(namespace)], names, labels: selector };
+}
+
+/** One name asks about one object. Anything else asks about a list, however long that turns out. */
+export function namesOne({ names, labels }: Selection): boolean {
+  return names?.length === 1 && !labels;
+}
+
+export function criteriaOf({
+  clusterGroup: group,
+  clusterSelector: selector,
+  checkInInterval,
+  asOf,
+}: JudgingFlags): Criteria {
+  return { clusters: group || selector ? { group, selector } : undefined, checkInMs: checkInInterval, asOf };
 }
 
 export async function savedEvidence(paths: readonly string[], flags: JudgingFlags): Promise<Evidence> {
   const { loadSaved } = await import("../load.ts");
   const store = await loadSaved(paths, HEALTH_MODELS);
-  if (HEALTH_MODELS.every((model) => !model.group.startsWith("fleet") || store.table(model).size === 0))
+  if (
+    HEALTH_MODELS.every(
+      (model) => model.group !== BUNDLE.group || model === CLUSTER_GROUP || store.table(model).size === 0,
+    )
+  )
     throw new Problem("the input holds no GitRepo, HelmOp, Bundle or Cluster of Fleet's");
   // Against the clock, every agent in last week's dump would look silent.
-  return evidenceOf(store, flags.checkInInterval ?? configuredCheckIn(store), flags.asOf, latestTimeIn(store));
+  const guess = flags.asOf === undefined ? savedTimeOf(store) : undefined;
+  const criteria = { ...criteriaOf(flags), once: true, guessed: guess !== undefined };
+  if (criteria.clusters) refuseEmptyChoice(store, criteria.clusters);
+  return { store, criteria, now: flags.asOf ?? guess?.at ?? Date.now(), notes: guess?.notes ?? [] };
 }
 
-/** Finds the one object of a live cluster that answers to the name. The store holds what was read for that. */
-export async function findLive(reader: HealthReader, wanted: Wanted): Promise<{ subject: Subject; store: Store }> {
+/** A mistyped namespace is empty, which would read as nothing being wrong. */
+export async function confirmNamespaces(
+  client: KubeClient,
+  { namespaces }: Selection,
+  found: readonly Subject[],
+  signal: AbortSignal,
+): Promise<void> {
+  for (const namespace of namespaces)
+    if (!found.some((subject) => subject.namespace === namespace))
+      await confirmNamespace(client, { namespace }, signal);
+}
+
+/** Refuses a mistyped group or selector before anything else is read. */
+export async function checkChoice(
+  reader: HealthReader,
+  choice: ClusterChoice,
+  subjects: readonly Subject[],
+): Promise<void> {
   const store = new Store();
-  await reader.candidates(store, wanted);
-  return { subject: theOnly(store, wanted), store };
+  const read = async (namespace: string | undefined): Promise<void> => {
+    for (const model of [CLUSTER, ...(choice.group ? [CLUSTER_GROUP] : [])])
+      await reader.add(store, { model, query: { namespace }, optional: true });
+  };
+  for (const namespace of new Set(subjects.map((subject) => subject.namespace))) await read(namespace);
+  // A BundleNamespaceMapping deploys to the clusters of other workspaces.
+  if (chosenClusters(store, choice).length === 0) await read(undefined);
+  refuseEmptyChoice(store, choice);
 }

@@ -1,129 +1,113 @@
 import { Problem } from "../../../functions/lib/errors.ts";
-import { JOB } from "../../../functions/lib/fleet/job.ts";
-import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
-import type { Json } from "../../../functions/lib/json.ts";
-import type { Model } from "../../../functions/lib/kube/model.ts";
-import { confirmNamespace } from "../../../functions/lib/reconcile/namespace.ts";
-import { clusterRows, deploymentRows } from "../../../functions/lib/rollout/detail.ts";
-import { theOnly, type Wanted } from "../../../functions/lib/rollout/find.ts";
-import { trouble } from "../../../functions/lib/rollout/finding.ts";
-import { clusterItem, type Item, itemsIn, rolloutItem, subjectsIn } from "../../../functions/lib/rollout/items.ts";
+import { BUNDLE, CLUSTER } from "../../../functions/lib/fleet/kinds.ts";
+import { isTrouble } from "../../../functions/lib/rollout/finding.ts";
 import { HealthReader } from "../../../functions/lib/rollout/reader.ts";
-import { absenceOf, rolloutOf, type Subject } from "../../../functions/lib/rollout/rules/rollout.ts";
+import {
+  isEverything,
+  type Name,
+  NoMatch,
+  refuseEmptyChoice,
+  type Selection,
+  select,
+} from "../../../functions/lib/rollout/selection.ts";
+import { absenceOf, type Subject, subjectsIn } from "../../../functions/lib/rollout/subject.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
-import { clusterText, rolloutText } from "../output/detail-text.ts";
-import { fleetText } from "../output/fleet-text.ts";
-import { clusterJson, fleetJson, rolloutJson } from "../output/health-json.ts";
-import type { Basis } from "../output/health-text.ts";
 import { Progress } from "../output/progress.ts";
-import { jsonText, type Style, styleOf } from "../output/terminal.ts";
-import { type Evidence, evidenceOf, findLive, type JudgingFlags, savedEvidence } from "./judging.ts";
-
-/** The height of the fleet's view where there is no terminal to measure, and the least on one. */
-const LINES = { piped: 40, least: 20 };
+import { render, viewOf } from "../output/view.ts";
+import {
+  confirmNamespaces,
+  criteriaOf,
+  type Evidence,
+  type JudgingFlags,
+  namesOne,
+  savedEvidence,
+  selectionOf,
+} from "./judging.ts";
 
 interface ShowFlags extends JudgingFlags {
   readonly exitCode?: boolean;
+  readonly watch?: boolean;
 }
 
-interface View {
-  readonly items: readonly Item[];
-  json(): Json;
-  text(style: Style): string;
-}
-
-export async function show(name: Wanted | undefined, flags: ShowFlags): Promise<void> {
-  const { namespace, filename } = flags;
-  const wanted = name && { ...name, namespace };
-  const evidence = filename ? await savedEvidence(filename, flags) : await liveEvidence(wanted, flags);
-  const view = wanted ? detailView(theOnly(evidence.store, wanted), evidence) : fleetView(namespace, evidence);
-  if (filename && view.items.length === 0) {
-    const where = namespace === undefined ? "" : ` in the namespace ${namespace}`;
-    throw new Problem(`the input holds no GitRepo, HelmOp, Bundle or Cluster${where}`);
+export async function show(names: readonly Name[], flags: ShowFlags): Promise<void> {
+  const selection = selectionOf(names, flags);
+  if (flags.filename) {
+    const evidence = await savedEvidence(flags.filename, flags);
+    const subjects = select(evidence.store, selection);
+    const where = selection.namespaces.length === 0 ? "" : ` in the namespace ${selection.namespaces.join(", ")}`;
+    if (subjects.length === 0) throw new Problem(`the input holds no GitRepo, HelmOp, Bundle or Cluster${where}`);
+    return print(subjects, evidence, selection, flags);
   }
-  if (flags.exitCode && view.items.some(({ health }) => health === "troubled")) process.exitCode = EXIT.drift;
-  process.stdout.write(flags.output === "json" ? jsonText(view.json()) : view.text(styleOf(process.stdout)));
-}
 
-async function liveEvidence(wanted: Wanted | undefined, flags: ShowFlags): Promise<Evidence> {
   const { signal } = sharedAbortController();
   const progress = new Progress();
   const reader = new HealthReader(await connect(flags, signal), signal, (kind, objects) =>
     progress.read(kind, objects),
   );
   // Taken first: against the end of a long listing, a poll that was read at its start would look overdue.
-  const asOf = flags.asOf ?? Date.now();
-  const [checkInMs, store] = await Promise.all([
-    flags.checkInInterval ?? reader.checkInInterval(),
-    wanted ? readOne(reader, wanted) : readFleet(reader, flags.namespace, signal),
-  ]).finally(() => progress.clear());
-  return evidenceOf(store, checkInMs, asOf);
+  const [now, criteria] = [flags.asOf ?? Date.now(), criteriaOf(flags)];
+  try {
+    const found = isEverything(selection) ? undefined : await find(reader, selection);
+    if (flags.watch)
+      return await (await import("./show-watch.ts")).keepShowing(reader, selection, found?.subjects, flags, signal);
+    const store = found
+      ? await readSome(reader, found, criteria.clusters !== undefined)
+      : await readFleet(reader, selection, signal);
+    if (criteria.clusters) refuseEmptyChoice(store, criteria.clusters);
+    progress.clear();
+    print(found?.subjects ?? select(store, selection), { store, now, criteria, notes: [] }, selection, flags);
+  } finally {
+    progress.clear();
+  }
 }
 
-async function readFleet(reader: HealthReader, namespace: string | undefined, signal: AbortSignal): Promise<Store> {
-  const store = await reader.fleet(namespace);
+function print(
+  subjects: readonly Subject[],
+  evidence: Evidence,
+  selection: Selection,
+  { exitCode, output }: ShowFlags,
+): void {
+  const view = viewOf(subjects, evidence, namesOne(selection));
+  if (exitCode && view.statuses.some(isTrouble)) process.exitCode = EXIT.drift;
+  process.stdout.write(render(view, output));
+}
+
+interface Found {
+  readonly store: Store;
+  readonly subjects: readonly Subject[];
+}
+
+async function find(reader: HealthReader, selection: Selection): Promise<Found> {
+  const store = await reader.candidates(selection);
+  try {
+    return { store, subjects: select(store, selection) };
+  } catch (error) {
+    if (!(error instanceof NoMatch) || !selection.names?.length) throw error;
+    // With these in the store, the same error can suggest a cluster or Bundle of that name.
+    const names = selection.names.flatMap(({ kind, name }) =>
+      kind ? [] : [CLUSTER, BUNDLE].map((model) => ({ kind: model.kind, name })),
+    );
+    await reader.candidates({ namespaces: selection.namespaces, names }, store).catch(() => {});
+    return { store, subjects: select(store, selection) };
+  }
+}
+
+async function readFleet(reader: HealthReader, selection: Selection, signal: AbortSignal): Promise<Store> {
+  const store = await reader.fleet(selection.namespaces);
   const absence = absenceOf(store, BUNDLE);
   if (absence) throw new Problem(`nothing can be shown: ${absence}`);
-  if (subjectsIn(store, namespace).length === 0) await confirmNamespace(reader.client, { namespace }, signal);
+  await confirmNamespaces(reader.client, selection, subjectsIn(store), signal);
   return store;
 }
 
-async function readOne(reader: HealthReader, wanted: Wanted): Promise<Store> {
-  const found = await findLive(reader, wanted);
-  if (found.subject.kind === CLUSTER.kind) {
-    await reader.deploymentsOn(found.store, found.subject);
-    return found.store;
-  }
-  const { store } = await reader.rollout(found.subject);
-  await reader.clusters(store, found.subject);
+async function readSome(reader: HealthReader, { store, subjects }: Found, everyCluster: boolean): Promise<Store> {
+  const rollouts = subjects.filter(({ kind }) => kind !== CLUSTER.kind);
+  const [only, second] = rollouts;
+  if (second) await reader.rollouts(rollouts, everyCluster, store);
+  else if (only) await reader.rollout(store, only).then(() => reader.background(store, rollouts, everyCluster));
+  for (const subject of subjects) if (subject.kind === CLUSTER.kind) await reader.cluster(store, subject);
   return store;
-}
-
-function basisOf({ store, clock, checkInAssumed }: Evidence, needed: readonly Model[], items: readonly Item[]): Basis {
-  const jobsUnseen = items.some(({ kind }) => kind === GIT_REPO.kind) && absenceOf(store, JOB) !== undefined;
-  const time = new Date(clock.now).toISOString().replace(".000", "");
-  return {
-    clock,
-    gaps: needed.flatMap((model) => absenceOf(store, model) ?? []).map((absence) => trouble("incomplete", absence)),
-    notes: [
-      jobsUnseen && "Jobs not seen: a git Job that is still running would not show here.",
-      checkInAssumed &&
-        store.table(CLUSTER).size > 0 &&
-        "Fleet's settings not seen: agents are taken to check in every 15 minutes.",
-      clock.guessed && `As of ${time}, the latest time in the input; --as-of sets another.`,
-    ].filter((note) => note !== false),
-  };
-}
-
-function fleetView(namespace: string | undefined, evidence: Evidence): View {
-  const items = itemsIn(evidence.store, namespace, evidence.clock);
-  const basis = basisOf(evidence, [BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER], items);
-  const height = process.stdout.rows ? Math.max(process.stdout.rows - 2, LINES.least) : LINES.piped;
-  return { items, json: () => fleetJson(items, basis), text: (style) => fleetText(items, basis, { ...style, height }) };
-}
-
-function detailView(subject: Subject, evidence: Evidence): View {
-  const { store, clock } = evidence;
-  const cluster = subject.kind === CLUSTER.kind ? store.table(CLUSTER).get(subject) : undefined;
-  if (cluster) {
-    const [item, rows] = [clusterItem(cluster, clock), deploymentRows(store, cluster, clock)];
-    const basis = basisOf(evidence, [BUNDLE_DEPLOYMENT], [item]);
-    return {
-      items: [item],
-      json: () => clusterJson(item, cluster, rows, basis),
-      text: (style) => clusterText(item, cluster, rows, basis, style),
-    };
-  }
-  const rollout = rolloutOf(store, subject, clock);
-  if (!rollout) throw new Problem(`${subject.kind} ${subject.name} is gone`);
-  const [item, rows] = [rolloutItem(rollout), clusterRows(rollout)];
-  const basis = basisOf(evidence, [BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER], [item]);
-  return {
-    items: [item],
-    json: () => rolloutJson(item, rollout, rows, basis),
-    text: (style) => rolloutText(item, rollout, rows, basis, style),
-  };
 }

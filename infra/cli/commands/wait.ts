@@ -1,127 +1,178 @@
 import { messageOf, Problem } from "../../../functions/lib/errors.ts";
-import { DEFAULT_CHECK_IN_MS } from "../../../functions/lib/fleet/fleet-config.ts";
 import { GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
 import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import { Unreachable } from "../../../functions/lib/kube/transport.ts";
-import { theOnly, type Wanted } from "../../../functions/lib/rollout/find.ts";
-import { Gate, type GateOptions, type Outcome } from "../../../functions/lib/rollout/gate.ts";
+import { judge, recorded } from "../../../functions/lib/rollout/judge.ts";
 import { HealthReader } from "../../../functions/lib/rollout/reader.ts";
-import { refuseIfUnmatchable } from "../../../functions/lib/rollout/rules/revision.ts";
-import { type Rollout, rolloutOf } from "../../../functions/lib/rollout/rules/rollout.ts";
+import { isEverything, type Name, NoMatch, type Selection, select } from "../../../functions/lib/rollout/selection.ts";
+import type { Subject } from "../../../functions/lib/rollout/subject.ts";
 import type { Quorum } from "../../../functions/lib/rollout/verdict.ts";
-import { Waiter } from "../../../functions/lib/rollout/waiter.ts";
 import { pause, sharedAbortController } from "../../../functions/lib/timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
+import type { Clone } from "../git/clone.ts";
 import { outcomeJson } from "../output/health-json.ts";
+import { outcomeMarkdown } from "../output/markdown.ts";
 import { jsonText, styleOf } from "../output/terminal.ts";
-import { outcomeText, WaitProgress } from "../output/wait-text.ts";
-import { findLive, type JudgingFlags, savedEvidence } from "./judging.ts";
+import { WaitProgress } from "../output/wait-progress.ts";
+import { outcomeText } from "../output/wait-text.ts";
+import { outcomeTable } from "../output/wide.ts";
+import { Gate } from "../wait/gate.ts";
+import { type Outcome, outcomeOf } from "../wait/outcome.ts";
+import { Waiter } from "../wait/waiter.ts";
+import { checkChoice, criteriaOf, type JudgingFlags, namesOne, savedEvidence, selectionOf } from "./judging.ts";
 
 /** Until a first answer, a server that is restarting looks like a wrong address, which should not take long to learn. */
 const FIRST_ANSWER_MS = 15_000;
+/** A source that the pipeline has only just applied may not be there yet, and a mistyped name should fail soon. */
+const APPEARING_MS = 10_000;
 const RETRY_MS = 500;
 /** The last look begins at the timeout, and may take this long. */
 const LAST_LOOK_MS = 10_000;
 
 interface WaitFlags extends JudgingFlags {
   readonly revision?: string;
+  readonly git?: string;
+  readonly branch?: string;
   readonly timeout: number;
   readonly grace: number;
   readonly minClusters?: Quorum;
+  readonly skipSuspended?: boolean;
   readonly afterPoll?: boolean;
 }
 
-export async function wait(name: Wanted, flags: WaitFlags): Promise<void> {
-  const wanted = { ...name, namespace: flags.namespace };
+interface Question {
+  readonly selection: Selection;
+  gateFor(subject: Subject): Gate;
+}
+
+export async function wait(names: readonly Name[], flags: WaitFlags): Promise<void> {
   const once = flags.filename !== undefined || flags.timeout === 0;
   if (once && flags.afterPoll)
     throw new Problem("--after-poll has to wait, so it goes with neither -f nor --timeout 0");
-  const { revision, minClusters: quorum, grace: graceMs, afterPoll } = flags;
-  const options: GateOptions = { revision, quorum, graceMs, afterPoll, once };
-  const outcome = flags.filename
-    ? await lookAtFiles(flags.filename, wanted, flags, options)
-    : await waitLive(wanted, flags, options);
-
-  process.exitCode = outcome.verdict === "live" ? EXIT.ok : (outcome.unproven && EXIT.trouble) || EXIT.drift;
-  process.stdout.write(
-    flags.output === "json"
-      ? jsonText(outcomeJson(outcome))
-      : outcomeText(outcome, !once && !outcome.final, styleOf(process.stdout)),
-  );
+  // From the start of the process, as the pipeline counts it.
+  const deadline = once ? undefined : performance.timeOrigin + flags.timeout;
+  const reading = sharedAbortController();
+  const cutOff = deadline && setTimeout(() => reading.abort(), deadline + LAST_LOOK_MS - Date.now());
+  try {
+    const question = await questionOf(names, flags, deadline, reading.signal);
+    const outcome = flags.filename
+      ? await lookAtFiles(flags.filename, question, flags)
+      : await waitLive(question, flags, deadline, reading.signal);
+    process.exitCode = outcome.verdict === "live" ? EXIT.ok : (outcome.unproven && EXIT.trouble) || EXIT.drift;
+    process.stdout.write(render(outcome, !once && !outcome.final, namesOne(question.selection), flags));
+  } catch (error) {
+    throw reading.signal.aborted ? new Problem("could not tell: no answer came in time") : error;
+  } finally {
+    clearTimeout(cutOff);
+    reading.abort();
+  }
 }
 
-function refuseWrongQuestion(rollout: Rollout, { revision, afterPoll }: WaitFlags): void {
-  const { source, subject } = rollout;
-  if (revision !== undefined && !source)
-    throw new Problem("a Bundle has no revision; leave out --revision, or wait for its source");
-  if (revision !== undefined && source) refuseIfUnmatchable(source, rollout, revision);
-  if (afterPoll && (subject.kind !== GIT_REPO.kind || (source?.head && !source.polling)))
-    throw new Problem(`--after-poll needs a GitRepo that tells when it was polled, which ${subject.name} does not`);
+function render(outcome: Outcome, timedOut: boolean, one: boolean, { output }: WaitFlags): string {
+  if (output === "json") return jsonText(outcomeJson(outcome, one));
+  if (output === "markdown") return outcomeMarkdown(outcome, timedOut);
+  return output === "wide" ? outcomeTable(outcome) : outcomeText(outcome, timedOut, styleOf(process.stdout));
+}
+
+async function questionOf(
+  names: readonly Name[],
+  flags: WaitFlags,
+  deadline: number | undefined,
+  signal: AbortSignal,
+): Promise<Question> {
+  const { git, branch, revision, grace: graceMs, afterPoll, skipSuspended } = flags;
+  const given = selectionOf(names, flags);
+  if (git === undefined && isEverything(given))
+    throw new Problem("say what to wait for: a name, -l with a selector, or --git with a clone");
+  if (branch !== undefined && (git === undefined || !isEverything(given)))
+    throw new Problem("--branch chooses the GitRepos of a clone, so it goes with --git, and with no name or -l");
+  const options = { revision, graceMs, deadline, afterPoll, skipSuspended };
+  if (git === undefined) return { selection: given, gateFor: () => new Gate(options) };
+
+  // By exiting, so that git is stopped and what it has fetched is removed.
+  for (const [name, code] of [
+    ["SIGINT", 130],
+    ["SIGTERM", 143],
+  ] as const)
+    process.once(name, () => process.exit(code));
+  const clone = await (await import("../git/clone.ts")).openClone(git, { branch, signal });
+  const commit = revision === undefined ? clone.head : ((await clone.resolve(revision)) ?? revision);
+  return {
+    selection: isEverything(given) ? { ...given, follows: followed(clone) } : given,
+    gateFor: ({ kind }) => new Gate(kind === GIT_REPO.kind ? { ...options, revision: commit, clone } : options),
+  };
+}
+
+function followed({ origin, branch }: Clone): Selection["follows"] {
+  if (!origin) throw new Problem("the clone has no remote named origin; add it, or name the GitRepos");
+  if (!branch) throw new Problem("the clone is on no branch; give --branch, or name the GitRepos");
+  return { repository: origin, branch };
+}
+
+function waitCriteria(flags: WaitFlags): ReturnType<typeof criteriaOf> {
+  return { ...criteriaOf(flags), quorum: flags.minClusters, skipSuspended: flags.skipSuspended, graceMs: flags.grace };
 }
 
 async function lookAtFiles(
   paths: readonly string[],
-  wanted: Wanted,
+  { selection, gateFor }: Question,
   flags: WaitFlags,
-  options: GateOptions,
 ): Promise<Outcome> {
-  const { store, clock } = await savedEvidence(paths, flags);
-  const rollout = rolloutOf(store, theOnly(store, wanted), clock);
-  if (!rollout) throw new Problem(`${wanted.name} is not in the input`);
-  refuseWrongQuestion(rollout, flags);
-  return new Gate(options).look(rollout, 0);
+  const { store, now, criteria } = await savedEvidence(paths, flags);
+  const answers = select(store, selection).flatMap((subject) => {
+    const judgement = judge(recorded(store, subject), store, subject, now, { ...waitCriteria(flags), ...criteria });
+    return judgement ? gateFor(subject).look(judgement, now) : [];
+  });
+  return outcomeOf(await Promise.all(answers));
 }
 
-async function waitLive(wanted: Wanted, flags: WaitFlags, options: GateOptions): Promise<Outcome> {
-  const [reading, watching] = [sharedAbortController(), sharedAbortController()];
-  const progress = new WaitProgress(process.stderr);
-  const leftMs = Math.max(flags.timeout - performance.now(), 0);
-  const timers = options.once
-    ? []
-    : [setTimeout(() => watching.abort(), leftMs), setTimeout(() => reading.abort(), leftMs + LAST_LOOK_MS)];
+async function waitLive(
+  { selection, gateFor }: Question,
+  flags: WaitFlags,
+  deadline: number | undefined,
+  signal: AbortSignal,
+): Promise<Outcome> {
+  const watching = sharedAbortController();
+  const timer = deadline && setTimeout(() => watching.abort(), deadline - Date.now());
+  const progress = new WaitProgress(process.stderr, !namesOne(selection));
 
-  const begin = async (): Promise<[Waiter, Outcome]> => {
-    const reader = new HealthReader(await connect(flags, reading.signal), reading.signal);
-    const [{ subject }, checkInMs = DEFAULT_CHECK_IN_MS, release] = await Promise.all([
-      findLive(reader, wanted),
-      flags.checkInInterval ?? reader.checkInInterval(),
-      reader.release(),
-    ]);
+  const begin = async (): Promise<[Waiter, Outcome | undefined]> => {
+    const reader = new HealthReader(await connect(flags, signal), signal);
+    const [candidates, oldFleet] = await Promise.all([reader.candidates(selection), reader.oldFleet()]);
+    const subjects = select(candidates, selection);
+    const criteria = { ...waitCriteria(flags), oldFleet, once: deadline === undefined };
+    if (criteria.clusters) await checkChoice(reader, criteria.clusters, subjects);
     const waiter = new Waiter({
-      ...{ reader, subject, checkInMs, asOf: flags.asOf },
-      gate: new Gate({ ...options, release }),
-      check: (rollout) => refuseWrongQuestion(rollout, flags),
-      onOutcome: (outcome) => progress.outcome(outcome),
+      reader,
+      subjects,
+      criteria,
+      gateFor,
+      onProgress: (outcome) => progress.outcome(outcome),
       onLost: (reason) => progress.lost(reason),
     });
-    return [waiter, await lookOrFail(waiter, wanted)];
+    // Several sources can be most of the site, which is listed once, for the watches.
+    return [waiter, criteria.once || subjects.length === 1 ? await waiter.look() : undefined];
   };
 
   try {
-    const [waiter, first] = await patiently(begin, Math.min(flags.timeout, FIRST_ANSWER_MS), progress, reading.signal);
-    if (first.final || options.once) return first;
-    progress.outcome(first);
-    return (await waiter.follow(watching.signal)) ?? (await lookOrFail(waiter, wanted));
+    const [waiter, first] = await patiently(begin, deadline === undefined ? 0 : flags.timeout, progress, signal);
+    if (first && (first.final || deadline === undefined)) return first;
+    if (first) progress.outcome(first);
+    return (await waiter.follow(watching.signal)) ?? (await waiter.look());
   } catch (error) {
-    if (reading.signal.aborted) throw new Problem("could not tell: the API server did not answer in time");
-    throw watching.signal.aborted && error instanceof Problem ? new Problem(`could not tell: ${error.message}`) : error;
+    const atTimeout = watching.signal.aborted && error instanceof Problem && !(error instanceof NoMatch);
+    throw atTimeout ? new Problem(`could not tell: ${error.message}`) : error;
   } finally {
     progress.clear();
-    for (const timer of timers) clearTimeout(timer);
-    for (const controller of [watching, reading]) controller.abort();
+    clearTimeout(timer);
+    watching.abort();
   }
-}
-
-async function lookOrFail(waiter: Waiter, { name }: Wanted): Promise<Outcome> {
-  const outcome = await waiter.look();
-  if (!outcome) throw new Problem(`${name} is gone`);
-  return outcome;
 }
 
 async function patiently<T>(
   attempt: () => Promise<T>,
-  untilMs: number,
+  timeoutMs: number,
   progress: WaitProgress,
   signal: AbortSignal,
 ): Promise<T> {
@@ -130,7 +181,8 @@ async function patiently<T>(
       return await attempt();
     } catch (error) {
       const passing = error instanceof Unreachable || isFailure(error, "transient");
-      if (!passing || performance.now() + RETRY_MS > untilMs) throw error;
+      const patienceMs = (passing && FIRST_ANSWER_MS) || (error instanceof NoMatch ? APPEARING_MS : 0);
+      if (performance.now() + RETRY_MS > Math.min(patienceMs, timeoutMs)) throw error;
       progress.lost(messageOf(error));
       await pause(RETRY_MS, signal);
     }

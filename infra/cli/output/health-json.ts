@@ -1,38 +1,16 @@
-import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
 import type { Json, JsonObject } from "../../../functions/lib/json.ts";
-import { type Cause, causesOf, causeText, earliest } from "../../../functions/lib/rollout/causes.ts";
-import type { ClusterRow, DeploymentRow, Row } from "../../../functions/lib/rollout/detail.ts";
-import type { Finding } from "../../../functions/lib/rollout/finding.ts";
-import type { Outcome } from "../../../functions/lib/rollout/gate.ts";
-import { type Item, isWarning } from "../../../functions/lib/rollout/items.ts";
-import { liveClusters, type Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
-import type { Basis } from "./health-text.ts";
-
-function timeJson(time: number | undefined): string | null {
-  return time === undefined ? null : new Date(time).toISOString();
-}
+import { byBytes } from "../../../functions/lib/json.ts";
+import { refKey } from "../../../functions/lib/kube/kind.ts";
+import { timeText, warningsOf } from "../../../functions/lib/rollout/causes.ts";
+import { type Finding, trouble } from "../../../functions/lib/rollout/finding.ts";
+import { isSuspended, type Placement } from "../../../functions/lib/rollout/rules/placements.ts";
+import type { Answer } from "../wait/gate.ts";
+import type { Outcome } from "../wait/outcome.ts";
+import type { View } from "./health-text.ts";
+import type { Row } from "./rows.ts";
 
 function warningsJson(findings: readonly Finding[]): Json[] {
-  return findings.filter(isWarning).map(({ type, message, since }) => ({ type, message, since: timeJson(since) }));
-}
-
-function causeJson(cause: Cause): Json {
-  const clusters = cause.clusters.map(({ namespace, name }) => ({ namespace, name }));
-  return { type: cause.type, message: causeText(cause), since: timeJson(cause.since), clusters };
-}
-
-function summaryJson({ kind, namespace, name, displayName, health, causes, progress }: Item): JsonObject {
-  const since = timeJson(earliest(causes.filter(({ troubled }) => troubled)));
-  if (!progress) return { kind, namespace, name, displayName, health, since };
-  const { revision, verdict, reason, live = null, targeted } = progress;
-  return {
-    ...{ kind, namespace, name, health, since },
-    ...{ revision: revision || null, verdict, reason, liveClusters: live, targetedClusters: targeted },
-  };
-}
-
-function basisJson({ clock, notes }: Basis): JsonObject {
-  return { asOf: timeJson(clock.now), checkInSeconds: clock.checkInMs / 1000, notes };
+  return warningsOf(findings.map((finding) => ({ finding })));
 }
 
 function rowJson({ state, counts, countsExact, deployments, findings }: Row): JsonObject {
@@ -48,54 +26,58 @@ function rowJson({ state, counts, countsExact, deployments, findings }: Row): Js
   };
 }
 
-export function fleetJson(items: readonly Item[], basis: Basis): Json {
-  return {
-    ...basisJson(basis),
-    warnings: warningsJson(basis.gaps),
-    items: items.map((item) => ({ ...summaryJson(item), warnings: item.causes.map(causeJson) })),
-  };
+function placementJson(placement: Placement): JsonObject {
+  const { namespace, name, displayName, live } = placement;
+  return { namespace, name, displayName, live, suspended: isSuspended(placement) };
 }
 
-export function rolloutJson(item: Item, rollout: Rollout, rows: readonly ClusterRow[], basis: Basis): Json {
-  const { source, findings, bundles } = rollout;
+export function viewJson({ statuses, detail, now, checkInMs, gaps, notes }: View): Json {
+  const basis = { asOf: timeText(now), checkInSeconds: checkInMs / 1000, notes };
+  const warnings = warningsJson(gaps.map((gap) => trouble("incomplete", gap)));
+  if (!detail) return { ...basis, warnings, items: statuses };
+  if ("cluster" in detail) {
+    const { status, cluster, deployments } = detail;
+    return {
+      ...status,
+      ...basis,
+      paused: cluster.paused,
+      lastCheckIn: timeText(cluster.lastSeen),
+      warnings: [...warnings, ...status.warnings],
+      deployments: deployments.map((row) => ({ name: row.deployment.name, owner: row.owner ?? null, ...rowJson(row) })),
+    };
+  }
+  const { status, rollout } = detail.judgement;
+  const { source, bundles, findings } = rollout;
   return {
-    ...summaryJson(item),
+    ...status,
+    ...basis,
     commit: (source ? source.kind === "GitRepo" && source.commit : bundles[0]?.commit) || null,
-    ...basisJson(basis),
-    warnings: warningsJson([...basis.gaps, ...causesOf(findings.map((finding) => ({ finding })))]),
-    clusters: rows.map((row) => {
-      const { namespace, name, displayName, live, runs = null, cluster } = row.placement;
-      return { namespace, name, displayName, live, runs, lastCheckIn: timeJson(cluster?.lastSeen), ...rowJson(row) };
+    warnings: [...warnings, ...warningsJson(findings)],
+    clusters: detail.clusters.map((row) => {
+      const { runs = null, cluster } = row.placement;
+      return { ...placementJson(row.placement), runs, lastCheckIn: timeText(cluster?.lastSeen), ...rowJson(row) };
     }),
   };
 }
 
-export function clusterJson(item: Item, cluster: Cluster, rows: readonly DeploymentRow[], basis: Basis): Json {
+/** Each cluster of an answer, by name, with why it is not live. */
+export function reasonsIn({ clusters, obstacles, reason }: Answer): [Placement, string | null][] {
+  const reasons = new Map(obstacles.toReversed().map(({ cluster, finding }) => [cluster, finding.message]));
+  return clusters
+    .toSorted((a, b) => byBytes(refKey(a), refKey(b)))
+    .map((cluster) => [cluster, cluster.live ? null : (reasons.get(cluster) ?? reasons.get(undefined) ?? reason)]);
+}
+
+function answerJson(answer: Answer): Json {
+  const { obstacles: _, final: __, descendant = null, liveClusters, ...status } = answer;
   return {
-    ...summaryJson(item),
-    paused: cluster.paused,
-    lastCheckIn: timeJson(cluster.lastSeen),
-    ...basisJson(basis),
-    warnings: warningsJson([...basis.gaps, ...item.causes]),
-    deployments: rows.map((row) => ({ name: row.deployment.name, owner: row.owner ?? null, ...rowJson(row) })),
+    ...status,
+    descendant,
+    liveClusters: liveClusters ?? 0,
+    clusters: reasonsIn(answer).map(([cluster, reason]) => ({ ...placementJson(cluster), reason })),
   };
 }
 
-export function outcomeJson({ rollout, revision, verdict, reason, notes }: Outcome): Json {
-  const shared = rollout.obstacles[0]?.finding.message;
-  return {
-    ...rollout.subject,
-    revision: revision || null,
-    verdict,
-    reason,
-    liveClusters: liveClusters(rollout),
-    targetedClusters: rollout.targeted.atLeast,
-    notes,
-    clusters: rollout.clusters
-      .map(({ namespace, name, displayName, live, obstacle }) => ({
-        ...{ namespace, name, displayName, live },
-        reason: live ? null : (obstacle?.finding.message ?? shared ?? reason),
-      }))
-      .sort((a, b) => `${a.namespace}/${a.name}`.localeCompare(`${b.namespace}/${b.name}`, "en")),
-  };
+export function outcomeJson({ verdict, answers }: Outcome, one: boolean): Json {
+  return one && answers[0] ? answerJson(answers[0]) : { verdict, items: answers.map(answerJson) };
 }

@@ -1,76 +1,131 @@
 import ms from "ms";
-import { type Cause, someOf } from "../../../functions/lib/rollout/causes.ts";
-import type { Clock } from "../../../functions/lib/rollout/clock.ts";
-import type { Finding } from "../../../functions/lib/rollout/finding.ts";
-import type { Health, Progress } from "../../../functions/lib/rollout/items.ts";
-import { clipped, counted, numberText, type Style, wrapped } from "./terminal.ts";
+import type { ClusterName, ClusterStatus, Health, RolloutStatus, Status } from "../../../events/status.ts";
+import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
+import { someOf } from "../../../functions/lib/rollout/causes.ts";
+import { type Finding, isTrouble, shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
+import type { ClusterRow, DeploymentRow } from "./rows.ts";
+import { clipped, counted, limit, numberText, type Style, wrapped } from "./terminal.ts";
 
-export const SEE_JSON = "-o json has them all";
+export const SEE_ALL = "-o wide has them all";
 
 /** What a view was judged on. */
 export interface Basis {
-  readonly clock: Clock;
-  /** Kinds that could not be read. */
-  readonly gaps: readonly Finding[];
+  readonly now: number;
+  readonly checkInMs: number;
+  /** Why some kinds could not be read. */
+  readonly gaps: readonly string[];
   readonly notes: readonly string[];
 }
 
+export interface RolloutDetail {
+  readonly judgement: Judgement;
+  readonly clusters: readonly ClusterRow[];
+}
+
+export interface ClusterDetail {
+  readonly status: ClusterStatus;
+  readonly cluster: Cluster;
+  readonly deployments: readonly DeploymentRow[];
+}
+
+/** What `show` prints, in any format. */
+export interface View extends Basis {
+  /** Worst first. */
+  readonly statuses: readonly Status[];
+  readonly detail?: RolloutDetail | ClusterDetail | undefined;
+}
+
+/** A status, or the answer of a wait. */
+export type Standing = Omit<RolloutStatus, "verdict"> & { readonly verdict: string };
+
 export function paintOf(health: Health, { colors }: Style): (text: string) => string {
-  return { troubled: colors.red, progressing: colors.yellow, healthy: colors.green }[health];
+  return { troubled: colors.red, progressing: colors.yellow, suspended: colors.cyan, healthy: colors.green }[health];
 }
 
 export function ageText(since: number, now: number): string {
   return now - since < 1000 ? "0s" : ms(now - since);
 }
 
-export function reachText({ live, targeted, verdict, fleetReady }: Omit<Progress, "revision" | "reason">): string {
-  const reach =
-    live === undefined
-      ? `targets ${counted(targeted, "cluster")}`
-      : `live on ${numberText(live)} of ${counted(targeted, "cluster")}`;
-  return fleetReady && verdict !== "live" && live !== undefined ? `${reach}; Fleet says Ready` : reach;
+/** As it is typed, such as `gitrepo/shop`. */
+export function nameOf(status: Pick<Status, "kind" | "name"> & { displayName?: string }): string {
+  return `${status.kind.toLowerCase()}/${status.displayName ?? status.name}`;
 }
 
-export interface Bullet extends Pick<Finding, "message" | "since" | "troubled"> {
-  readonly clusters?: Cause["clusters"];
+export function reachText({
+  liveClusters,
+  suspendedClusters,
+  targetedClusters,
+  verdict,
+  fleetReady,
+}: Standing): string {
+  const targets = counted(targetedClusters, "cluster");
+  if (liveClusters === null) return `targets ${targets}`;
+  return [
+    `live on ${numberText(liveClusters)} of ${targets}`,
+    ...(suspendedClusters > 0 ? [`${numberText(suspendedClusters)} suspended`] : []),
+    ...(fleetReady && verdict !== "live" && verdict !== "superseded" ? ["Fleet says Ready"] : []),
+  ].join("; ");
+}
+
+/** Beside a trouble: what to roll back to, and which revision to blame. */
+export function pastText({ health, verdict, lastLive, troubleBeganWith }: Standing, now?: number): string | undefined {
+  if (health !== "troubled" || verdict === "live") return undefined;
+  const age = lastLive?.at && now !== undefined ? `, which went live ${ageText(Date.parse(lastLive.at), now)} ago` : "";
+  const parts = [
+    ...(lastLive ? [`last good: ${shortCommit(lastLive.revision)}${age}`] : []),
+    ...(troubleBeganWith ? [`the trouble began with the earlier revision ${shortCommit(troubleBeganWith)}`] : []),
+  ];
+  return parts.join("; ") || undefined;
+}
+
+export interface Bullet extends Pick<Finding, "message" | "since" | "health" | "predates"> {
+  readonly type?: Finding["type"];
+  readonly clusters?: readonly ClusterName[];
+}
+
+/** Such as ` (2h, from before this revision)`. Without `now`, no age is shown. */
+export function remarkOn({ type, health, since, predates }: Bullet, now?: number): string {
+  // That message has its age in it.
+  const isDated = since !== undefined && now !== undefined && !(type === "agent-silent" && health === "troubled");
+  const remarks = [...(isDated ? [ageText(since, now)] : []), ...(predates ? ["from before this revision"] : [])];
+  return remarks.length > 0 ? ` (${remarks.join(", ")})` : "";
 }
 
 export interface BulletOptions {
   readonly indent: number;
-  /** Without it, no age is shown. */
   readonly now?: number;
+  /** These two apply on a terminal only. */
   readonly maxChars?: number;
   readonly maxNames?: number;
 }
 
-/** A trouble starts with `!`, and a step of an ordinary rollout with `-`. */
+/** A trouble starts with `!`, and what is planned, or a step of an ordinary rollout, with `-`. */
 export function bulletLines(
   bullet: Bullet,
-  { indent, now, maxChars, maxNames }: BulletOptions,
+  { indent, now, maxChars = Infinity, maxNames = 3 }: BulletOptions,
   style: Style,
 ): string[] {
-  const { message, since, troubled, clusters = [] } = bullet;
-  const age =
-    since === undefined || now === undefined || / silent for /.test(message) ? "" : ` (${ageText(since, now)})`;
-  const where =
-    clusters.length > 0
-      ? `${someOf(
-          clusters.map(({ displayName }) => displayName),
-          maxNames,
-        )}: `
-      : "";
-  const [first = "", ...rest] = wrapped(where + clipped(message, maxChars ?? message.length) + age, indent + 2, style);
-  const mark = troubled ? style.colors.yellow("!") : "-";
+  const names = bullet.clusters?.map(({ displayName }) => displayName) ?? [];
+  const where = names.length > 0 ? `${someOf(names, limit(maxNames, style))}: ` : "";
+  const [first = "", ...rest] = wrapped(
+    where + clipped(bullet.message, limit(maxChars, style)) + remarkOn(bullet, now),
+    indent + 2,
+    style,
+  );
+  const mark = isTrouble(bullet) ? style.colors.yellow("!") : "-";
   return [`${" ".repeat(indent)}${mark} ${first.trimStart()}`, ...rest];
 }
 
 export function moreLine(count: number, noun: string, indent: number, style: Style): string[] {
-  return count > 0 ? [style.colors.dim(`${" ".repeat(indent)}and ${counted(count, `more ${noun}`)}; ${SEE_JSON}`)] : [];
+  return count > 0
+    ? wrapped(`and ${counted(count, `more ${noun}`)}; ${SEE_ALL}`, indent, style).map(style.colors.dim)
+    : [];
 }
 
 export function basisLines({ gaps, notes }: Basis, style: Style): string[] {
   const lines = [
-    ...gaps.flatMap((gap) => bulletLines(gap, { indent: 0 }, style)),
+    ...gaps.flatMap((message) => bulletLines({ message, health: "troubled" }, { indent: 0 }, style)),
     ...notes.flatMap((note) => wrapped(note, 0, style).map(style.colors.dim)),
   ];
   return lines.length > 0 ? ["", ...lines] : [];

@@ -5,12 +5,19 @@ import { codeOf } from "../../../functions/lib/errors.ts";
 
 export interface Style {
   readonly colors: ReturnType<typeof picocolors.createColors>;
+  /** Both are infinite for a pipe or a file, whose output is never wrapped or cut. */
   readonly width: number;
+  readonly height: number;
 }
 
-export function styleOf(stream: NodeJS.WriteStream): Style {
-  const coloured = stream.isTTY === true && !process.env.NO_COLOR && process.env.TERM !== "dumb";
-  return { colors: picocolors.createColors(coloured), width: Math.max(stream.columns || 80, 60) };
+export function styleOf({ isTTY, columns, rows }: NodeJS.WriteStream): Style {
+  const colors = picocolors.createColors(isTTY === true && !process.env.NO_COLOR && process.env.TERM !== "dumb");
+  return isTTY ? { colors, width: columns || 80, height: rows || 40 } : { colors, width: Infinity, height: Infinity };
+}
+
+/** How many of something to show: `onTerminal`, or else all. */
+export function limit(onTerminal: number, { height }: Style): number {
+  return Number.isFinite(height) ? onTerminal : Infinity;
 }
 
 const UNPRINTABLE = /[\p{Cc}\p{Bidi_Control}\u2028\u2029]/gu;
@@ -28,9 +35,9 @@ export function jsonText(value: unknown): string {
   return `${printableLines(JSON.stringify(value, null, 2))}\n`;
 }
 
-/** Plain text as lines that fit the width, each behind `indent` spaces. */
+/** Plain text as lines that fit the width, each behind `indent` spaces. No word is broken. */
 export function wrapped(text: string, indent: number, { width }: Style): string[] {
-  return wrapAnsi(printable(text), width - indent, { hard: true })
+  return (Number.isFinite(width) ? wrapAnsi(printable(text), Math.max(width - indent, 1)) : printable(text))
     .split("\n")
     .map((line) => " ".repeat(indent) + line);
 }

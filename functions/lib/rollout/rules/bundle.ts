@@ -1,11 +1,21 @@
 import type { Bundle } from "../../fleet/bundle.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
+import { latest } from "../../fleet/message.ts";
 import type { Clock } from "../clock.ts";
-import { type Finding, generalised, type Obstacle, progressing, trouble } from "../finding.ts";
-
-export function bareVersion(version: string): string {
-  return version.replace(/^v/, "");
-}
+import {
+  awaited,
+  blocked,
+  deleting,
+  type Finding,
+  failing,
+  generalised,
+  type Obstacle,
+  passing,
+  planned,
+  progressing,
+  trouble,
+} from "../finding.ts";
+import { bareVersion, isExactVersion, isSameVersion } from "./version.ts";
 
 function isChart({ owners }: Bundle): boolean {
   return owners.some(({ kind }) => kind === "HelmOp");
@@ -18,19 +28,17 @@ export function revisionOf(bundle: Bundle): string {
 
 /** While there is one, the Bundle's counts describe earlier content. */
 export function unprocessed(bundle: Bundle, clock: Clock): Obstacle | undefined {
-  const { name, error, since, problem } = bundle;
-  if (problem)
-    return { verdict: "progressing", finding: trouble("incomplete", `Bundle ${name} is malformed: ${problem}`) };
-  if (bundle.deleting) return progressing(`Bundle ${name} is being deleted`);
+  const { name, error, since, problem, deletion, editedAt } = bundle;
+  if (problem) return progressing(trouble("incomplete", `Bundle ${name} is malformed: ${problem}`));
+  if (deletion) return progressing(deleting(`Bundle ${name}`, deletion, clock));
   if (error !== undefined) {
     const finding = trouble("bundle-error", `Fleet cannot process Bundle ${name}: ${error}`, since);
-    return { verdict: "failing", finding: { ...finding, cause: generalised(finding.message, name) } };
+    const cause = `Fleet cannot process Bundle *: ${generalised(error, name)}`;
+    return failing({ ...finding, cause }, name, latest([since, editedAt]));
   }
   if (!bundle.unprocessed && bundle.observed) return undefined;
   // On Fleet 0.10 to 0.12 some errors leave no other trace.
-  if (!clock.hasStalled(bundle.editedAt)) return progressing(`Fleet has yet to process Bundle ${name}`);
-  const finding = trouble("stalled", `Fleet does not process Bundle ${name}, and no error says why`, bundle.editedAt);
-  return { verdict: "progressing", finding };
+  return awaited(`process Bundle ${name}`, editedAt ?? (bundle.observed ? undefined : bundle.createdAt), clock);
 }
 
 /** Fleet never updates a target that is in no partition. */
@@ -39,10 +47,13 @@ export function targetsOutsidePartitions({ partitions, desiredReady }: Bundle): 
   return partitions.length === 0 ? 0 : Math.max(desiredReady - inside, 0);
 }
 
-/** Before Fleet 0.16 the summary alone calls a target Ready that a held rollout has not reached. */
+/**
+ * Fleet counts every target as having applied the content. Before 0.16 the summary alone calls a target Ready that a
+ * held rollout has not reached. Whether a Modified one is done is for its deployment to say.
+ */
 export function isClean(bundle: Bundle): boolean {
   return (
-    bundle.ready === bundle.desiredReady &&
+    bundle.ready + bundle.modified === bundle.desiredReady &&
     bundle.unavailablePartitions === 0 &&
     bundle.partitions.every(({ unavailable }) => unavailable === 0) &&
     targetsOutsidePartitions(bundle) === 0
@@ -51,8 +62,20 @@ export function isClean(bundle: Bundle): boolean {
 
 /** What a deployment shows by itself. A change of options alone does not show here. */
 export function carriesContent(deployment: BundleDeployment, bundle: Bundle): boolean {
-  if (isChart(bundle)) return bareVersion(deployment.stagedChartVersion) === bareVersion(bundle.chartVersion);
+  if (isChart(bundle)) return isSameVersion(deployment.stagedChartVersion, bundle.chartVersion);
   return deployment.commit === bundle.commit && deployment.stagedContent.startsWith(bundle.content);
+}
+
+/** A HelmOp's target can have a chart version of its own. Fleet copies a range there, and never resolves it. */
+export function otherVersion(deployment: BundleDeployment, bundle: Bundle): Obstacle | undefined {
+  const { name, stagedChartVersion: version } = deployment;
+  if (!isChart(bundle) || version === "" || carriesContent(deployment, bundle)) return undefined;
+  if (bundle.targetChartVersions.includes(version) && isExactVersion(version))
+    return blocked(planned("revision-ignored", `${name}: its target is pinned to version ${version}`));
+  const message = `${name}: its target has Helm options of its own, so it keeps the range ${version} and gets no new version; give the HelmOp an exact version`;
+  const isRange =
+    !isExactVersion(version) && (bundle.targetChartVersions.includes(version) || /[x*^~<>|]/i.test(version));
+  return isRange ? blocked(trouble("revision-ignored", message)) : undefined;
 }
 
 /** A deployment can outlive its targeting. Under a clean Bundle, those that Fleet has stopped updating are such. */
@@ -62,7 +85,7 @@ export function withoutLeftovers(bundle: Bundle, deployments: BundleDeployment[]
   return updated.length >= bundle.desiredReady ? updated : deployments;
 }
 
-function hasStopped(bundle: Bundle): boolean {
+export function hasStopped(bundle: Bundle): boolean {
   return bundle.unavailablePartitions > bundle.maxUnavailablePartitions;
 }
 
@@ -82,10 +105,11 @@ export function stagedTest(
   bundle: Bundle,
   deployments: readonly BundleDeployment[],
 ): (deployment: BundleDeployment) => boolean {
-  // A Bundle is counted before its deployments are written. Their labels can lag for good, but their content cannot.
-  if (isClean(bundle))
-    return ({ stagedContent }) => stagedContent.length !== bundle.content.length || stagedContent === bundle.content;
   const carries = (deployment: BundleDeployment): boolean => carriesContent(deployment, bundle);
+  // A Bundle is counted before its deployments are written. Their labels can lag for good, but their content cannot.
+  const hasContent = ({ stagedContent }: BundleDeployment): boolean =>
+    stagedContent.length !== bundle.content.length || stagedContent === bundle.content;
+  if (isClean(bundle)) return isChart(bundle) ? (one) => one.stagedChartVersion === "" || carries(one) : hasContent;
   // A deployment that the walk did not reach gets the new label all the same.
   const someUnreached = hasStopped(bundle) && deployments.filter(carries).length > targetsWalked(bundle);
   return someUnreached || targetsOutsidePartitions(bundle) > 0 ? () => false : carries;
@@ -101,11 +125,8 @@ export interface Holds {
 export function holdsOf(bundle: Bundle, clock: Clock): Holds {
   const { name, since, partitions } = bundle;
   const held = (why: string): Finding => ({
-    type: "rollout-held",
-    message: `${name} is held: ${why}`,
+    ...passing("rollout-held", `${name} is held: ${why}`, since, clock.hasLasted(since)),
     cause: `${name} is held: ${why.replace(/has [\d,]+ unavailable/, "has too many unavailable")}`,
-    since,
-    troubled: clock.hasLasted(since),
   });
   const over = ({ unavailable, maxUnavailable }: Bundle | Bundle["partitions"][number], what: string): Finding =>
     held(

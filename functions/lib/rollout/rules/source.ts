@@ -1,19 +1,24 @@
 import ms from "ms";
-import valid from "semver/functions/valid.js";
 import type { Bundle } from "../../fleet/bundle.ts";
 import type { Job } from "../../fleet/job.ts";
+import { type Fault, latest } from "../../fleet/message.ts";
 import type { Source } from "../../fleet/source.ts";
 import type { Clock } from "../clock.ts";
 import {
+  awaited,
+  blocked,
+  deleting,
   type Finding,
+  failing,
   generalised,
   nearSizeLimit,
   type Obstacle,
+  planned,
   progressing,
   shortCommit,
   trouble,
 } from "../finding.ts";
-import { bareVersion, revisionOf } from "./bundle.ts";
+import { bareVersion, isExactVersion, isInRange, isSameVersion } from "./version.ts";
 
 const MISSED_POLLS = 3;
 const POLL_SLACK_MS = 60_000;
@@ -21,20 +26,58 @@ const POLL_SLACK_MS = 60_000;
 /** Undefined where Jobs cannot be read, which is not the same as there being none. */
 export type Jobs = readonly Job[] | undefined;
 
+/** What a source wants now. Both are empty until Fleet has found out, and for a chart that has no version. */
+export interface Head {
+  readonly revision: string;
+  /** What its Bundles are marked with when they hold that revision. */
+  readonly label: string;
+}
+
 /** Whether its spec names one commit or chart version, rather than a branch, a tag or a range. */
 export function isPinnedExactly({ kind, pin }: Source): boolean {
-  return kind === "HelmOp" ? valid(pin) !== null : /^(?:[0-9a-f]{40}|[0-9a-f]{64})$/.test(pin);
+  return kind === "HelmOp" ? isExactVersion(pin) : /^(?:[0-9a-f]{40}|[0-9a-f]{64})$/.test(pin);
 }
 
-/** The revision that the source wants now; empty until Fleet has found one. */
-export function headOf(source: Source, bundles: readonly Bundle[]): string {
-  if (source.kind === "GitRepo") return isPinnedExactly(source) ? source.pin : source.head;
-  return isPinnedExactly(source) ? bareVersion(source.pin) : (bundles.map(revisionOf)[0] ?? "");
+/** Fleet polls `spec.revision` but clones `spec.branch`, and labels what it cloned with what it polled. */
+export function ignoresRevision({ kind, branch, pin }: Source): boolean {
+  return kind === "GitRepo" && branch !== "" && pin !== "" && pin !== branch;
 }
 
-function fault(type: Finding["type"], lead: string, source: Source, found: Source["stalled"]): Finding {
-  const message = found?.message ? `${lead}: ${found.message}` : lead;
-  return { ...trouble(type, message, found?.since), cause: generalised(message, source.name) };
+/** After a HelmOp with a range is made or edited, its Bundle holds the range, or nothing, until the next poll. */
+export function awaitsVersion(source: Source, [bundle]: readonly Bundle[]): boolean {
+  if (source.kind !== "HelmOp" || source.isTarball || isPinnedExactly(source) || !bundle) return false;
+  return bundle.chartVersion === "" || (bundle.chartVersion === source.pin && source.pin !== source.commit);
+}
+
+function chartVersionOf(source: Source, bundles: readonly Bundle[]): string {
+  const carried = bundles[0]?.chartVersion ?? "";
+  if (isPinnedExactly(source)) return source.pin;
+  if (!awaitsVersion(source, bundles)) return carried;
+  return isInRange(source.commit, source.pin) ? source.commit : "";
+}
+
+export function headOf(source: Source, bundles: readonly Bundle[]): Head {
+  if (source.kind === "HelmOp") {
+    const revision = bareVersion(chartVersionOf(source, bundles));
+    const carried = bareVersion(bundles[0]?.chartVersion ?? "");
+    return { revision, label: isSameVersion(revision, carried) ? carried : revision };
+  }
+  if (!isPinnedExactly(source)) return { revision: source.head, label: source.head };
+  // The Job of an edit clones the pinned commit at once, and labels it with the commit of the last poll.
+  return { revision: source.pin, label: (source.pollsApart && source.commit) || source.pin };
+}
+
+function fault(
+  type: "not-accepted" | "poll-failed" | "job-failed",
+  lead: string,
+  source: Source,
+  found: Fault | undefined,
+): Finding {
+  if (!found?.message) return trouble(type, lead, found?.since);
+  return {
+    ...trouble(type, `${lead}: ${found.message}`, found.since),
+    cause: `${lead}: ${generalised(found.message, source.name)}`,
+  };
 }
 
 function notAccepted(source: Source): Finding | undefined {
@@ -46,10 +89,11 @@ function pollFailed(source: Source): Finding | undefined {
   return source.pollFault && fault("poll-failed", "polling fails", source, source.pollFault);
 }
 
-function pollingStopped({ polling }: Source, clock: Clock): Finding | undefined {
-  if (!polling || !clock.isPast(polling.lastAt + MISSED_POLLS * polling.intervalMs + POLL_SLACK_MS)) return undefined;
-  const message = `polling has stopped, though it is due every ${ms(polling.intervalMs, { long: true })}`;
-  return { ...trouble("polling-stopped", message, polling.lastAt), cause: "polling has stopped" };
+function pollingStopped({ polledAt, pollIntervalMs }: Source, clock: Clock): Finding | undefined {
+  if (!polledAt || !pollIntervalMs || !clock.isPast(polledAt + MISSED_POLLS * pollIntervalMs + POLL_SLACK_MS))
+    return undefined;
+  const message = `polling has stopped, though it is due every ${ms(pollIntervalMs, { long: true })}`;
+  return { ...trouble("polling-stopped", message, polledAt), cause: "polling has stopped" };
 }
 
 function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
@@ -62,48 +106,72 @@ function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
   if (job ? job.state !== "failed" : !source.jobFailed) return undefined;
   // Until the GitRepo has learnt of the failure its Stalled condition is an older one, and a failed poll takes it over.
   const text = source.jobFailed && source.stalled?.message !== source.pollFault?.message ? source.stalled : undefined;
-  const finding = fault("job-failed", "the git Job failed", source, text);
+  const found = fault("job-failed", "the git Job failed", source, text);
+  const finding = { ...found, since: job?.failedAt ?? found.since };
   // With no Job to show for it, the status may be left from an earlier commit.
-  return {
-    verdict: job || !jobs ? "failed" : "failing",
-    finding: { ...finding, since: job?.failedAt ?? finding.since },
-  };
+  return job || !jobs
+    ? { verdict: "failed", finding }
+    : failing(finding, "source", latest([finding.since, source.editedAt]));
 }
 
-/** Why Fleet has not learnt of a revision, as far as the source tells. */
-export function unseen(source: Source, waiting: string): Obstacle {
-  const [refusal, poll] = [notAccepted(source), pollFailed(source)];
-  if (refusal) return { verdict: "failing", finding: refusal };
-  return poll ? { verdict: "blocked", finding: poll } : progressing(waiting);
+/** What keeps Fleet from deploying any revision of the source. */
+export function refusal(source: Source): Obstacle | undefined {
+  const finding = notAccepted(source);
+  if (finding) return failing(finding, "source", latest([finding.since, source.editedAt]));
+  if (!ignoresRevision(source)) return undefined;
+  const message = `Fleet deploys the tip of the branch ${source.branch}, and only labels it ${shortCommit(source.pin)}; remove spec.branch to deploy spec.revision`;
+  return blocked({
+    ...trouble("revision-ignored", message),
+    cause: "it has both spec.branch and spec.revision, so Fleet deploys the branch",
+  });
 }
 
-/** What keeps the head from being written into Bundles. The first that fits decides, whatever the Bundles say. */
-export function sourceObstacle(source: Source, head: string, jobs: Jobs, clock: Clock): Obstacle | undefined {
-  if (source.problem)
-    return { verdict: "progressing", finding: trouble("incomplete", `it is malformed: ${source.problem}`) };
-  const refusal = notAccepted(source);
-  if (refusal) return { verdict: "failing", finding: refusal };
-  if (source.deleting) return { ...progressing("it is being deleted"), verdict: "failing" };
-  if (source.kind === "HelmOp") return undefined;
+/** What keeps Fleet from learning of a new revision. */
+export function pollObstacle(source: Source): Obstacle | undefined {
+  const finding = pollFailed(source);
+  return finding && blocked(finding);
+}
 
-  if (head === "") return unseen(source, "Fleet has not found a commit yet");
-  if (source.commit !== head) return progressing(`Fleet has yet to start the git Job for ${shortCommit(head)}`);
-  if (source.unprocessed) return progressing("Fleet has yet to process an edit of the GitRepo");
+function gitObstacle(source: Source, { revision, label }: Head, jobs: Jobs, clock: Clock): Obstacle | undefined {
+  if (revision === "") return pollObstacle(source) ?? awaited("find a commit", source.editedAt, clock);
+  if (source.unprocessed) return awaited("process an edit of the GitRepo", source.editedAt, clock);
+  // Only a pin tells when its commit came to be wanted.
+  const wantedAt = isPinnedExactly(source) ? source.editedAt : undefined;
+  if (source.commit !== label) return awaited(`start the git Job for ${shortCommit(revision)}`, wantedAt, clock);
   // An older commit's Job can run on, and relabel the Bundles.
   const running = jobs?.find(({ state }) => state === "running");
   if (running && clock.hasStalled(running.createdAt))
-    return { verdict: "progressing", finding: trouble("stalled", "the git Job does not finish", running.createdAt) };
+    return progressing(trouble("stalled", "the git Job does not finish", running.createdAt));
   if (running) return progressing("the git Job is running");
   return jobFailure(source, jobs);
 }
 
-/** What is wrong with the source itself, though its head may be live. */
-export function sourceTroubles(source: Source, clock: Clock): Finding[] {
+/** What keeps the head from being written into Bundles. The first that fits decides, whatever the Bundles say. */
+export function sourceObstacle(
+  source: Source,
+  head: Head,
+  bundles: readonly Bundle[],
+  jobs: Jobs,
+  clock: Clock,
+): Obstacle | undefined {
+  if (source.problem) return progressing(trouble("incomplete", `it is malformed: ${source.problem}`));
+  if (source.deletion) return failing(deleting("it", source.deletion, clock), "source", source.deletion.since);
+  const refused = refusal(source);
+  if (refused) return refused;
+  if (source.kind === "GitRepo") return gitObstacle(source, head, jobs, clock);
+  if (!awaitsVersion(source, bundles)) return undefined;
+  const editedAt = latest([source.editedAt, bundles[0]?.editedAt, bundles[0]?.since]);
+  const pollAt = editedAt && editedAt + (source.pollIntervalMs ?? 0);
+  return pollObstacle(source) ?? awaited("choose a chart version in its range", pollAt, clock);
+}
+
+/** What there is to say of the source itself, though its head may be live. */
+export function sourceFindings(source: Source, clock: Clock): Finding[] {
   return [
     pollFailed(source),
     // The status of a source that is not accepted may be frozen.
     notAccepted(source) || source.deleting ? undefined : pollingStopped(source, clock),
-    source.paused ? trouble("paused", "it is paused") : undefined,
+    source.paused ? planned("paused", "it is paused") : undefined,
     nearSizeLimit("the object", source.bytes),
   ].filter((finding) => finding !== undefined);
 }

@@ -1,0 +1,56 @@
+import type { Bundle } from "../../fleet/bundle.ts";
+import { type Cluster, displayName } from "../../fleet/cluster.ts";
+import type { ClusterGroup } from "../../fleet/cluster-group.ts";
+import { CLUSTER, CLUSTER_GROUP } from "../../fleet/kinds.ts";
+import { namesGroups, type TargetRule } from "../../fleet/targets.ts";
+import { matches, selectorFault } from "../../kube/selector.ts";
+import type { Tables } from "../subject.ts";
+
+export function isMember(cluster: Cluster, { namespace, selector }: ClusterGroup): boolean {
+  return namespace === cluster.namespace && !!selector && matches(selector, cluster.labels) && !selectorFault(selector);
+}
+
+function takesGroup({ clusterGroup, clusterGroupSelector }: TargetRule, group: ClusterGroup): boolean {
+  return [group.name, ""].includes(clusterGroup) && matches(clusterGroupSelector ?? [], group.labels);
+}
+
+/** As Fleet matches a rule: against a cluster and one of its groups. A rule without criteria matches nothing. */
+function takes(rule: TargetRule, cluster: Cluster, group: ClusterGroup): boolean {
+  const { clusterName, clusterSelector } = rule;
+  return (
+    (clusterName !== "" || clusterSelector !== undefined || namesGroups(rule)) &&
+    [cluster.name, displayName(cluster), ""].includes(clusterName) &&
+    matches(clusterSelector ?? [], cluster.labels) &&
+    takesGroup(rule, group)
+  );
+}
+
+/**
+ * Clusters that a Bundle targets through a group, and has no deployment on. Fleet does not process a Bundle again when
+ * a group is widened, so its own count of targets lacks them. Any rule that could exclude a cluster does.
+ */
+export function overlookedMembers(
+  { namespace, targeting }: Bundle,
+  hasDeployment: (cluster: Cluster) => boolean,
+  store: Tables,
+): { cluster: Cluster; group: ClusterGroup }[] {
+  if (!targeting) return [];
+  const { targets, restrictions } = targeting;
+  const groups = store.table(CLUSTER_GROUP).inNamespace(namespace);
+  const named = groups.filter((group) =>
+    [...targets, ...restrictions].some((rule) => namesGroups(rule) && takesGroup(rule, group)),
+  );
+  return store
+    .table(CLUSTER)
+    .inNamespace(namespace)
+    .filter((cluster) => cluster.deploymentNamespace !== "" && !cluster.deleting && !hasDeployment(cluster))
+    .flatMap((cluster) => {
+      const anyTakes = (rules: readonly TargetRule[], group: ClusterGroup): boolean =>
+        isMember(cluster, group) && rules.some((rule) => takes(rule, cluster, group));
+      const group = named.find(
+        (one) => anyTakes(targets, one) && (restrictions.length === 0 || anyTakes(restrictions, one)),
+      );
+      const exclusions = targets.filter(({ doNotDeploy }) => doNotDeploy);
+      return group && !groups.some((one) => anyTakes(exclusions, one)) ? [{ cluster, group }] : [];
+    });
+}

@@ -1,0 +1,86 @@
+import type { ClusterName } from "../../../../events/status.ts";
+import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
+import { type Cluster, displayName } from "../../fleet/cluster.ts";
+import { CLUSTER } from "../../fleet/kinds.ts";
+import type { Finding, Obstacle } from "../finding.ts";
+import { clusterOf, stopsOf } from "./cluster.ts";
+import type { Context } from "./context.ts";
+
+/** One cluster's part in a rollout. */
+export interface Placement extends ClusterName {
+  readonly cluster: Cluster | undefined;
+  readonly deployments: BundleDeployment[];
+  readonly findings: Finding[];
+  /** What its deployments put in the way of the wanted revision. */
+  readonly obstacles: Obstacle[];
+  /** What the Bundles say of it where its deployments are not in sight. */
+  readonly reportedStates: string[];
+  /** Why nothing moves here. */
+  readonly stop: Finding | undefined;
+  /** It has all of the content that the Bundles now hold. */
+  whole: boolean;
+  /** The revision that it provably runs. */
+  runs: string | undefined;
+  live: boolean;
+}
+
+/** Only a plan keeps the revision from it. */
+export function isSuspended({ obstacles }: Placement): boolean {
+  return obstacles.length > 0 && obstacles.every(({ finding }) => finding.health === "suspended");
+}
+
+/** The clusters of one rollout, each made when it is first met. */
+export class Placements {
+  readonly #context: Context;
+  /** By the namespace of their deployments. */
+  readonly #placements = new Map<string, Placement>();
+
+  constructor(context: Context) {
+    this.#context = context;
+  }
+
+  all(): Placement[] {
+    return [...this.#placements.values()];
+  }
+
+  add(deployment: BundleDeployment): Placement {
+    const { namespace = "" } = deployment;
+    const labelled = deployment.cluster.name ? deployment.cluster : { namespace: "", name: namespace };
+    const placement =
+      this.#placements.get(namespace) ?? this.#make(namespace, labelled, clusterOf(deployment, this.#context.store));
+    placement.deployments.push(deployment);
+    return placement;
+  }
+
+  /** For a cluster that may have no deployment. */
+  named(namespace: string, name: string): Placement {
+    const cluster = this.#context.store.table(CLUSTER).get({ namespace, name });
+    const key = cluster?.deploymentNamespace || `${namespace}/${name}`;
+    const known =
+      this.#placements.get(key) ??
+      (cluster?.deploymentNamespace
+        ? undefined
+        : this.all().find((one) => one.name === name && one.namespace === namespace));
+    return known ?? Object.assign(this.#make(key, { namespace, name }, cluster), { whole: false });
+  }
+
+  #make(key: string, named: BundleDeployment["cluster"], cluster: Cluster | undefined): Placement {
+    const stops = cluster ? stopsOf(cluster, this.#context) : [];
+    const placement: Placement = {
+      namespace: cluster?.namespace ?? named.namespace,
+      name: cluster?.name ?? named.name,
+      displayName: cluster ? displayName(cluster) : named.name,
+      cluster,
+      deployments: [],
+      findings: stops,
+      obstacles: [],
+      reportedStates: [],
+      stop: stops[0],
+      whole: true,
+      runs: undefined,
+      live: false,
+    };
+    this.#placements.set(key, placement);
+    return placement;
+  }
+}

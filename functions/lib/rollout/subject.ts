@@ -1,0 +1,48 @@
+import type { Bundle } from "../fleet/bundle.ts";
+import { BUNDLE, CLUSTER, GIT_REPO, HELM_OP } from "../fleet/kinds.ts";
+import type { Source } from "../fleet/source.ts";
+import type { ObjectRef } from "../kube/kind.ts";
+import type { Model } from "../kube/model.ts";
+import type { Store } from "../store/store.ts";
+
+/** A GitRepo, HelmOp, Bundle or Cluster that is judged. */
+export interface Subject {
+  readonly kind: string;
+  readonly namespace: string;
+  readonly name: string;
+}
+
+/** All that judging needs of a store. */
+export type Tables = Pick<Store, "table">;
+
+export const SOURCE_MODELS: readonly Model<Source>[] = [GIT_REPO, HELM_OP];
+
+export function subjectOf(kind: string, { namespace = "", name }: ObjectRef): Subject {
+  return { kind, namespace, name };
+}
+
+export function sourceOf(store: Tables, subject: Pick<Subject, "name"> & Partial<Subject>): Source | undefined {
+  const model = SOURCE_MODELS.find(({ kind }) => kind === subject.kind);
+  return model && store.table(model).get(subject);
+}
+
+/** A Bundle is judged as part of its source, where that is there. */
+export function hasSource(store: Tables, { owners }: Bundle): boolean {
+  return owners.some(({ kind, namespace, name = "" }) => sourceOf(store, { kind, namespace, name }));
+}
+
+export function subjectsIn(store: Tables): Subject[] {
+  const models: Model[] = [CLUSTER, ...SOURCE_MODELS, BUNDLE];
+  return models.flatMap((model) =>
+    store
+      .table(model)
+      .all()
+      .map((object) => subjectOf(model.kind, object)),
+  );
+}
+
+/** Why a kind cannot be seen, if it cannot. */
+export function absenceOf(store: Tables, model: Model): string | undefined {
+  const { state } = store.table(model);
+  return state.name === "unavailable" ? state.reason : undefined;
+}

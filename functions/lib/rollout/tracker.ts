@@ -1,0 +1,250 @@
+import { setImmediate as nextTurn } from "node:timers/promises";
+import { isDeepStrictEqual } from "node:util";
+import { type Scope, scopeKey } from "../../../events/scope.ts";
+import type { Memory, Status } from "../../../events/status.ts";
+import type { Cluster } from "../fleet/cluster.ts";
+import type { ClusterGroup } from "../fleet/cluster-group.ts";
+import { FLEET_CONFIG } from "../fleet/fleet-config.ts";
+import { JOB } from "../fleet/job.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, HELM_OP } from "../fleet/kinds.ts";
+import { resourceName } from "../kube/kind.ts";
+import type { KubeObject, Model } from "../kube/model.ts";
+import { FLEET_ROLLOUT } from "../record/fleet-rollout.ts";
+import type { Store } from "../store/store.ts";
+import type { ObjectChange } from "../store/table.ts";
+import { pause } from "../timing.ts";
+import { type Criteria, contextOf, type Judgement, judge, judgeCluster, recheckOf, recorded } from "./judge.ts";
+import { HEALTH_MODELS } from "./reads.ts";
+import { isSilent } from "./rules/cluster.ts";
+import { type Subject, subjectOf, subjectsIn } from "./subject.ts";
+
+/** A burst of changes is judged once. */
+const GATHER_MS = 25;
+/** After it was judged, a subject rests for this many times as long as that took, so a large one costs little. */
+const REST_FACTOR = 200;
+const MAX_REST_MS = 1000;
+const MAX_SLEEP_MS = 60_000;
+/** Other work, such as a scrape, waits no longer than this and one subject's judging. */
+const TURN_MS = 5;
+/** Without these there is still something true to say. */
+const DISPENSABLE: readonly Model[] = [JOB, HELM_OP, CLUSTER_GROUP, FLEET_CONFIG, FLEET_ROLLOUT];
+
+export interface TrackerOptions {
+  readonly store: Store;
+  /** Which of the store's sources, Bundles and clusters to follow. */
+  selects(subject: Subject): boolean;
+  /** The kinds that are watched into the store; by default all that health reads. */
+  readonly models?: readonly Model[] | undefined;
+  /** Those of them that may be unavailable. */
+  readonly dispensable?: readonly Model[] | undefined;
+  criteria?(): Criteria;
+  /** What is known of a subject that we have not been following; by default our last look, or its record. */
+  recall?(subject: Subject): Memory | undefined;
+}
+
+export interface Update {
+  readonly subject: Subject;
+  /** Undefined when it is gone. */
+  readonly status: Status | undefined;
+  /** Undefined at the first look. */
+  readonly before: Status | undefined;
+  /** For a source or Bundle. It holds an entry for each cluster, so keep it only where there are few sources. */
+  readonly judgement?: Judgement | undefined;
+  /** Nothing went unseen since the look before. */
+  readonly watched: boolean;
+}
+
+export interface Subscriber {
+  /** Called after each look, which need not have changed the status. */
+  judged?(update: Update): void;
+  /** Until the next looks, no status can be relied on. */
+  blinded?(reason: string): void;
+}
+
+interface Entry {
+  readonly subject: Subject;
+  status?: Status | undefined;
+  memory?: Memory | undefined;
+  watched: boolean;
+  dueAt: number;
+  restsUntil: number;
+}
+
+/** Follows a watched store, judges again whatever has changed or falls due, and tells its subscribers. */
+export class Tracker {
+  readonly #options: TrackerOptions;
+  readonly #models: readonly Model[];
+  readonly #entries = new Map<string, Entry>();
+  readonly #subscribers = new Set<Subscriber>();
+  /** The owners of what has changed, and whether a watch brought each change. Most are interned, so this is cheap. */
+  readonly #changed = new Map<Scope, boolean>();
+  /** What all subjects depend on has changed. */
+  #allChanged = true;
+  /** Every subject has an entry since the tables were last ready, so one that appears is new. */
+  #following = false;
+  #wake = new AbortController();
+
+  constructor(options: TrackerOptions) {
+    this.#options = options;
+    this.#models = options.models ?? HEALTH_MODELS;
+    options.store.subscribe({
+      changed: (change) => this.#note(change),
+      stateChanged: ({ model }) => this.#models.includes(model) && model !== FLEET_ROLLOUT && this.#interrupt(),
+    });
+  }
+
+  /** Why we cannot tell how anything stands, if we cannot. */
+  get blindness(): string | undefined {
+    const { store } = this.#options;
+    for (const model of this.#models) {
+      const { state, listed } = store.table(model);
+      // Records only give the first look its memory.
+      if (state.name === "syncing" && !(model === FLEET_ROLLOUT && listed))
+        return `${resourceName(model)} are not being watched`;
+      if (state.name === "unavailable" && this.needs(model)) return state.reason;
+    }
+    return undefined;
+  }
+
+  needs(model: Model): boolean {
+    return !(this.#options.dispensable ?? DISPENSABLE).includes(model);
+  }
+
+  subscribe(subscriber: Subscriber): void {
+    this.#subscribers.add(subscriber);
+  }
+
+  statuses(): Status[] {
+    return [...this.#entries.values()].flatMap(({ status }) => status ?? []);
+  }
+
+  /** The last look at a subject. */
+  latest(subject: Subject): Pick<Entry, "status" | "memory" | "watched"> | undefined {
+    return this.#entries.get(scopeKey(subject));
+  }
+
+  /** Resolves after a first round, and goes on until the signal aborts. */
+  async start(signal: AbortSignal): Promise<void> {
+    await this.refresh();
+    signal.addEventListener("abort", () => this.#wake.abort());
+    void (async (): Promise<void> => {
+      while (!signal.aborted) {
+        await pause(this.#nextDueAt() - Date.now(), this.#wake.signal);
+        await pause(GATHER_MS, signal);
+        if (this.#wake.signal.aborted) this.#wake = new AbortController();
+        if (!signal.aborted) await this.refresh();
+      }
+    })();
+  }
+
+  /** Judges what has changed or is due. */
+  async refresh(): Promise<void> {
+    if (this.blindness) return;
+    this.#schedule();
+    let turnAt = performance.now();
+    for (const entry of this.#entries.values()) {
+      if (entry.dueAt <= Date.now()) this.#judge(entry);
+      if (performance.now() - turnAt < TURN_MS) continue;
+      await nextTurn();
+      turnAt = performance.now();
+      if (!this.#following) return;
+    }
+  }
+
+  #nextDueAt(): number {
+    let dueAt = Date.now() + MAX_SLEEP_MS;
+    if (!this.blindness) for (const entry of this.#entries.values()) dueAt = Math.min(dueAt, entry.dueAt);
+    return dueAt;
+  }
+
+  #interrupt(): void {
+    this.#following = false;
+    this.#changed.clear();
+    for (const entry of this.#entries.values()) entry.watched = false;
+    const { blindness } = this;
+    if (blindness) for (const subscriber of this.#subscribers) subscriber.blinded?.(blindness);
+    this.#wake.abort();
+  }
+
+  #note({ model, before, after, relisted }: ObjectChange): void {
+    if (!this.#following || model === FLEET_ROLLOUT || !this.#models.includes(model)) return;
+    const isShared = model === CLUSTER || model === CLUSTER_GROUP || model === FLEET_CONFIG;
+    if (isShared)
+      this.#allChanged ||= !isDeepStrictEqual(this.#sharedPart(model, before), this.#sharedPart(model, after));
+    for (const object of [before, after]) {
+      if (!object) continue;
+      const own = model === BUNDLE_DEPLOYMENT || model === JOB ? [] : [subjectOf(model.kind, object)];
+      for (const scope of isShared ? own : [...own, ...object.owners])
+        this.#changed.set(scope, !relisted && this.#changed.get(scope) !== false);
+    }
+    if (!this.#wake.signal.aborted) this.#wake.abort();
+  }
+
+  /** The part of a cluster, a group or Fleet's settings that can bear on any source. A timely check-in is none. */
+  #sharedPart(model: Model, object: KubeObject | undefined): unknown {
+    if (!object || model === FLEET_CONFIG) return object;
+    if (model === CLUSTER_GROUP) {
+      const { selector, labels, offlineMs } = object as ClusterGroup;
+      return [selector, labels, offlineMs];
+    }
+    const cluster = object as Cluster;
+    const context = contextOf(this.#options.store, Date.now(), this.#options.criteria?.() ?? {});
+    const { labels, paused, offlineMs, deploymentNamespace, deleting, problem } = cluster;
+    return [
+      labels,
+      paused,
+      offlineMs,
+      deploymentNamespace,
+      deleting,
+      problem,
+      isSilent(cluster, context) && cluster.lastSeen,
+    ];
+  }
+
+  #schedule(): void {
+    const { store } = this.#options;
+    if (!this.#following || this.#allChanged) {
+      for (const entry of this.#entries.values()) this.#markDue(entry.subject, true);
+      for (const subject of subjectsIn(store)) this.#markDue(subject, this.#following);
+    }
+    for (const [scope, watched] of this.#changed) {
+      this.#markDue(scope, watched);
+      // A Bundle is a subject of its own only while its source is not there.
+      for (const bundle of store.table(BUNDLE).ownedBy(scope)) this.#markDue(subjectOf(BUNDLE.kind, bundle), watched);
+    }
+    this.#changed.clear();
+    [this.#following, this.#allChanged] = [true, false];
+  }
+
+  #markDue({ kind = "", namespace = "", name = "" }: Scope, watched: boolean): void {
+    const subject = { kind, namespace, name };
+    const known = this.#entries.get(scopeKey(subject));
+    if (known)
+      Object.assign(known, { dueAt: Math.min(known.dueAt, known.restsUntil), watched: known.watched && watched });
+    else if (this.#options.selects(subject))
+      this.#entries.set(scopeKey(subject), { subject, watched, dueAt: 0, restsUntil: 0 });
+  }
+
+  #judge(entry: Entry): void {
+    const { subject, status: before, watched } = entry;
+    const startedAt = performance.now();
+    const { status, recheckAt = 0, judgement } = (this.#options.selects(subject) && this.#look(entry)) || {};
+    const restsUntil = Date.now() + Math.min(REST_FACTOR * (performance.now() - startedAt), MAX_REST_MS);
+    Object.assign(entry, { status, memory: judgement?.memory, watched: true, dueAt: recheckAt, restsUntil });
+    if (!status) this.#entries.delete(scopeKey(subject));
+    if (status || before)
+      for (const subscriber of this.#subscribers) subscriber.judged?.({ subject, status, before, judgement, watched });
+  }
+
+  #look({ subject, memory, watched }: Entry): { status: Status; recheckAt: number; judgement?: Judgement } | undefined {
+    const { store, recall } = this.#options;
+    const criteria = { ...this.#options.criteria?.(), watched };
+    if (subject.kind !== CLUSTER.kind) {
+      const before = watched ? memory : (recall?.(subject) ?? memory ?? recorded(store, subject));
+      const judgement = judge(before, store, subject, Date.now(), criteria);
+      return judgement && { ...judgement, judgement };
+    }
+    const [cluster, context] = [store.table(CLUSTER).get(subject), contextOf(store, Date.now(), criteria)];
+    return cluster && { status: judgeCluster(cluster, context), recheckAt: recheckOf(context, criteria) };
+  }
+}

@@ -1,0 +1,84 @@
+import type { BundleDeployment } from "../../../functions/lib/fleet/bundle-deployment.ts";
+import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
+import { type ResourceCounts, sumResourceCounts } from "../../../functions/lib/fleet/counts.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
+import { type BundleState, severity, worstState } from "../../../functions/lib/fleet/state.ts";
+import { byBytes } from "../../../functions/lib/json.ts";
+import { byCause } from "../../../functions/lib/rollout/causes.ts";
+import { type Finding, isTrouble } from "../../../functions/lib/rollout/finding.ts";
+import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
+import type { Context } from "../../../functions/lib/rollout/rules/context.ts";
+import type { Placement } from "../../../functions/lib/rollout/rules/placements.ts";
+import { findingsAlone } from "../../../functions/lib/rollout/rules/targets.ts";
+import type { Subject } from "../../../functions/lib/rollout/subject.ts";
+
+/** Some deployments as one row of a detail view. */
+export interface Row {
+  /** Fleet's own word for them. */
+  readonly state: BundleState;
+  /** Undefined where Fleet neither counts nor lists resources. */
+  readonly counts: ResourceCounts | undefined;
+  /** False where an old agent's list was cut short, so that `ready` is an upper bound. */
+  readonly countsExact: boolean;
+  /** Worst first, each once. */
+  readonly findings: readonly Finding[];
+  readonly deployments: readonly BundleDeployment[];
+}
+
+export interface ClusterRow extends Row {
+  readonly placement: Placement;
+}
+
+export interface DeploymentRow extends Row {
+  readonly deployment: BundleDeployment;
+  /** Its source, or its Bundle if it has none. */
+  readonly owner: Partial<Subject> | undefined;
+}
+
+function rowOf(
+  deployments: readonly BundleDeployment[],
+  findings: readonly Finding[],
+  reported: readonly string[] = [],
+): Row {
+  const counts = deployments.flatMap((one) => one.resourceCounts ?? one.listedCounts?.counts ?? []);
+  return {
+    state: worstState([...deployments.map(({ state }) => state), ...reported]) ?? "Pending",
+    counts: counts.length > 0 ? sumResourceCounts(counts) : undefined,
+    countsExact: deployments.every(({ listedCounts }) => listedCounts?.exact ?? true),
+    findings: byCause(findings.map((finding) => ({ finding }))),
+    deployments: deployments.toSorted((a, b) => byBytes(a.name, b.name)),
+  };
+}
+
+function worstFirst(a: Row, b: Row): number {
+  return (
+    Number(b.findings.some(isTrouble)) - Number(a.findings.some(isTrouble)) || severity(b.state) - severity(a.state)
+  );
+}
+
+export function clusterRows({ rollout }: Judgement): ClusterRow[] {
+  const key = ({ placement }: ClusterRow): string => `${placement.namespace}/${placement.displayName}`;
+  return rollout.clusters
+    .map((placement) => {
+      const { deployments, findings, obstacles, reportedStates } = placement;
+      const steps = obstacles.map(({ finding }) => finding).filter(({ type }) => type === "pending");
+      return { ...rowOf(deployments, findings.length === 0 ? steps : findings, reportedStates), placement };
+    })
+    .sort((a, b) => worstFirst(a, b) || Number(a.placement.live) - Number(b.placement.live) || byBytes(key(a), key(b)));
+}
+
+export function deploymentRows(cluster: Cluster, context: Context): DeploymentRow[] {
+  return context.store
+    .table(BUNDLE_DEPLOYMENT)
+    .inNamespace(cluster.deploymentNamespace)
+    .map((deployment) => {
+      const owner = deployment.owners.find(({ kind }) => kind !== BUNDLE.kind) ?? deployment.owners[0];
+      return { ...rowOf([deployment], findingsAlone(deployment, cluster, context)), deployment, owner };
+    })
+    .sort((a, b) => worstFirst(a, b) || byBytes(a.deployment.name, b.deployment.name));
+}
+
+/** Beside a trouble, the steps that it holds up go without saying. */
+export function worthSaying({ findings }: Row): readonly Finding[] {
+  return findings.some(isTrouble) ? findings.filter(isTrouble) : findings;
+}

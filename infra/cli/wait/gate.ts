@@ -1,0 +1,222 @@
+import type { RolloutStatus, Verdict } from "../../../events/status.ts";
+import { messageOf, Problem } from "../../../functions/lib/errors.ts";
+import type { Source } from "../../../functions/lib/fleet/source.ts";
+import { namesOf } from "../../../functions/lib/rollout/causes.ts";
+import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
+import type { Placement } from "../../../functions/lib/rollout/rules/placements.ts";
+import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
+import { type Located, verdictOf } from "../../../functions/lib/rollout/verdict.ts";
+import type { Clone } from "../git/clone.ts";
+import { isHead, pinnedTag, refuseIfUnmatchable, unseenObstacle, wasHead } from "./revision.ts";
+
+/** A Job's failure shows a moment before its cause does. */
+const CAUSE_MS = 5000;
+const ANCESTRY_RETRY_MS = 10_000;
+
+export interface GateOptions {
+  /** By default, the one that the source wants at the first look. */
+  readonly revision?: string | undefined;
+  /** With it, a later commit that holds the revision passes too. */
+  readonly clone?: Pick<Clone, "descendsFrom"> | undefined;
+  readonly graceMs: number;
+  /** When the wait ends. Undefined where there is only one look. */
+  readonly deadline?: number | undefined;
+  /** Live must be followed by a good poll that still finds the revision. */
+  readonly afterPoll?: boolean | undefined;
+  readonly skipSuspended?: boolean | undefined;
+}
+
+/** The judge's status, as it bears on the revision that was asked for. */
+export interface Answer extends Omit<RolloutStatus, "verdict"> {
+  readonly verdict: Verdict | "superseded";
+  /** The later commit that was judged in the revision's place. */
+  readonly descendant: string | undefined;
+  /** Waiting longer would not change it. */
+  readonly final: boolean;
+  /** It has the revision, and no cluster that counts. Beside a source that is live, it is left out. */
+  readonly skipped: boolean;
+  readonly obstacles: readonly Located[];
+  readonly clusters: readonly Placement[];
+}
+
+interface Moment {
+  readonly at: number;
+  readonly polledAt: number | undefined;
+}
+
+/** Turns the judgements of one source into the answer of a wait. It knows what only someone who waits can know. */
+export class Gate {
+  readonly #options: GateOptions;
+  #asked: string | undefined;
+  #first: { readonly source: Source | undefined; readonly revision: string } | undefined;
+  /** What the asked revision stood for when it was last the head. */
+  #resolved: string | undefined;
+  #ancestry:
+    | { readonly head: string; readonly holds: boolean; readonly failure?: string; readonly at: number }
+    | undefined;
+  #outdated: Moment | undefined;
+  #live: Moment | undefined;
+  #failedAt: number | undefined;
+
+  constructor(options: GateOptions) {
+    this.#options = options;
+    this.#asked = options.revision;
+  }
+
+  /** Throws where the first look shows that the question can have no answer. */
+  async look(judgement: Judgement, now: number): Promise<Answer> {
+    const { rollout } = judgement;
+    const { source } = rollout;
+    if (!this.#first) this.#refuseWrongQuestion(rollout, now);
+    this.#first ??= { source, revision: rollout.revision };
+    this.#asked ??= (source && pinnedTag(source)) ?? (rollout.revision || undefined);
+    const asked = this.#asked;
+    if (!source || asked === undefined || isHead(source, rollout, asked)) {
+      const tag = source && this.#options.revision === pinnedTag(source) ? this.#options.revision : undefined;
+      return this.#atHead(judgement, tag ?? rollout.revision, undefined, now);
+    }
+    if (await this.#holds(rollout.revision, asked, now)) return this.#atHead(judgement, asked, rollout.revision, now);
+    return this.#elsewhere(judgement, source, asked, now);
+  }
+
+  #refuseWrongQuestion(rollout: Rollout, now: number): void {
+    const { revision, afterPoll, deadline = now } = this.#options;
+    const { source, subject } = rollout;
+    if (revision !== undefined && !source)
+      throw new Problem("a Bundle has no revision; leave out --revision, or wait for its source");
+    if (revision !== undefined && source) refuseIfUnmatchable(source, rollout, revision);
+    if (!afterPoll) return;
+    if (source?.kind !== "GitRepo" || !source.pollIntervalMs || (source.head && !source.polledAt))
+      throw new Problem(`--after-poll needs a GitRepo that tells when it was polled, which ${subject.name} does not`);
+    const dueInMs = (source.polledAt ?? now) + source.pollIntervalMs - now;
+    if (now + dueInMs > deadline)
+      throw new Problem(
+        `--after-poll would time out: the next poll of ${subject.name} is due in ${Math.ceil(dueInMs / 1000)} s; raise --timeout, or lower its pollingInterval`,
+      );
+  }
+
+  /** Whether git shows that the head holds the asked commit. */
+  async #holds(head: string, asked: string, now: number): Promise<boolean> {
+    const [{ clone }, known] = [this.#options, this.#ancestry];
+    if (!clone || head === "") return false;
+    if (known?.head === head && (!known.failure || now < known.at + ANCESTRY_RETRY_MS)) return known.holds;
+    const found = await clone.descendsFrom(head, asked).then(
+      (holds) => ({ holds }),
+      (error: unknown) => ({ holds: false, failure: messageOf(error) }),
+    );
+    this.#ancestry = { head, at: now, ...found };
+    return found.holds;
+  }
+
+  #atHead(
+    { status, rollout, obstacles }: Judgement,
+    revision: string,
+    descendant: string | undefined,
+    now: number,
+  ): Answer {
+    const { source, clusters } = rollout;
+    const { deadline, skipSuspended } = this.#options;
+    const { verdict } = status;
+    [this.#resolved, this.#outdated] = [revision || this.#resolved, undefined];
+    this.#live = verdict === "live" ? (this.#live ?? { at: now, polledAt: source?.polledAt }) : undefined;
+    this.#failedAt = verdict === "failed" ? (this.#failedAt ?? now) : undefined;
+
+    const once = deadline === undefined;
+    const causeToCome = !once && obstacles[0]?.finding.type === "job-failed" && !source?.jobFailed;
+    const failed = this.#failedAt !== undefined && (!causeToCome || now - this.#failedAt >= CAUSE_MS);
+    const skipped =
+      status.liveClusters === 0 && obstacles.every(({ finding }) => skipSuspended && finding.health === "suspended");
+    const answer = {
+      ...status,
+      revision: revision || null,
+      descendant,
+      obstacles,
+      clusters,
+      skipped,
+      final: verdict === "live" || failed,
+    };
+    if (!this.#live || !source) return answer;
+
+    const doubt = (reason: string): Answer => ({
+      ...answer,
+      verdict: "progressing",
+      reason,
+      final: false,
+      unproven: true,
+    });
+    if (this.#tagMayHaveMoved(source, rollout)) {
+      if (!once && source.polledAt)
+        return doubt("it looks live, but only the next poll can show whether the tag has moved");
+      answer.notes = [
+        ...answer.notes,
+        "The tag may have moved since Fleet last read it; a commit in --revision rules that out.",
+      ];
+    }
+    return this.#options.afterPoll && !hasPolledSince(source, this.#live)
+      ? doubt("it looks live, and waits for the next poll")
+      : answer;
+  }
+
+  /** An edit makes a Job clone the tag at once. Otherwise nothing shows that it has moved until the next poll. */
+  #tagMayHaveMoved(source: Source, { revision }: Rollout): boolean {
+    const first = this.#first?.source;
+    if (!first || this.#options.revision === undefined || this.#options.revision !== pinnedTag(source)) return false;
+    const editedSincePoll =
+      first.unprocessed ||
+      (first.generation > 1 && (first.editedAt ?? 0) > (first.polledAt ?? Number.POSITIVE_INFINITY));
+    const changed = source.generation !== first.generation || revision !== this.#first?.revision;
+    return !editedSincePoll && !changed && !hasPolledSince(source, first);
+  }
+
+  #elsewhere({ status, rollout }: Judgement, source: Source, asked: string, now: number): Answer {
+    const unseen = unseenObstacle(source, rollout, asked);
+    // The judge has been timing the same refusal.
+    const obstacles = [
+      unseen.verdict === "failing" && status.verdict === "failed"
+        ? { finding: unseen.finding, verdict: status.verdict }
+        : unseen,
+    ];
+    const { verdict, reason } = verdictOf(obstacles);
+    const failure = this.#ancestry?.head === rollout.revision ? this.#ancestry.failure : undefined;
+    const answer: Answer = {
+      ...status,
+      ...{
+        revision: this.#resolved || asked,
+        descendant: undefined,
+        verdict,
+        reason,
+        obstacles,
+        warnings: [],
+        troubleBeganWith: null,
+      },
+      ...{ unproven: false, skipped: false, final: verdict === "failed", suspendedClusters: 0 },
+      liveClusters: status.liveClusters && 0,
+      clusters: rollout.clusters.map((cluster) => ({ ...cluster, live: false, obstacles: [] })),
+      behind: namesOf(rollout.clusters).slice(0, 10),
+      notes: failure ? [`Whether ${shortCommit(rollout.revision)} holds it cannot be shown: ${failure}.`] : [],
+    };
+    [this.#live, this.#failedAt] = [undefined, undefined];
+    const wasWanted = this.#resolved !== undefined || this.#outdated || wasHead(source, rollout, asked);
+    if (!wasWanted || rollout.revision === "") return answer;
+
+    // The branch may just have been reset to it, which the next poll will show.
+    this.#outdated ??= { at: now, polledAt: source.polledAt };
+    const lookedAgain =
+      source.kind === "HelmOp" ||
+      (source.polledAt ? hasPolledSince(source, this.#outdated) : now - this.#outdated.at >= this.#options.graceMs);
+    const final = this.#resolved !== undefined || this.#options.deadline === undefined || lookedAgain;
+    const successor = shortCommit(pinnedTag(source) ?? rollout.revision);
+    return {
+      ...answer,
+      verdict: "superseded",
+      reason: `the ${source.kind} has moved on to ${successor}`,
+      obstacles: [],
+      final,
+    };
+  }
+}
+
+function hasPolledSince({ polledAt, pollFault }: Source, then: Pick<Moment, "polledAt">): boolean {
+  return polledAt !== undefined && polledAt !== then.polledAt && !pollFault;
+}

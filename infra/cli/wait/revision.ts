@@ -1,0 +1,56 @@
+import { Problem } from "../../../functions/lib/errors.ts";
+import type { Source } from "../../../functions/lib/fleet/source.ts";
+import { blocked, type Obstacle, pending, progressing, shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import { revisionOf } from "../../../functions/lib/rollout/rules/bundle.ts";
+import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
+import { isPinnedExactly, pollObstacle, refusal } from "../../../functions/lib/rollout/rules/source.ts";
+import { isSameVersion } from "../../../functions/lib/rollout/rules/version.ts";
+
+const COMMIT = /^[0-9a-f]{7,64}$/i;
+
+/** Whether `asked`, which may be an abbreviated commit, names `revision`. */
+function names({ kind }: Source, asked: string, revision: string): boolean {
+  if (kind === "HelmOp") return isSameVersion(asked, revision);
+  return asked === revision || (COMMIT.test(asked) && revision.startsWith(asked.toLowerCase()));
+}
+
+/** The tag in a GitRepo's `spec.revision` stands for whatever commit Fleet finds under it. */
+export function pinnedTag(source: Source): string | undefined {
+  return source.kind === "GitRepo" && source.pin !== "" && !isPinnedExactly(source) ? source.pin : undefined;
+}
+
+export function isHead(source: Source, { revision, bundles }: Rollout, asked: string): boolean {
+  // A pin without build metadata is resolved to one build, and no other will do.
+  const resolved =
+    source.kind === "HelmOp" ? bundles.map(revisionOf).find((one) => isSameVersion(one, revision)) : undefined;
+  return names(source, asked, resolved ?? revision) || asked === pinnedTag(source);
+}
+
+/** Whether a revision that is not the head has left a trace of having been it. */
+export function wasHead(source: Source, { bundles }: Rollout, asked: string): boolean {
+  return [source.commit, ...bundles.map(revisionOf)].some((revision) => names(source, asked, revision));
+}
+
+/** Why Fleet has not taken up a revision that is not the head. */
+export function unseenObstacle(source: Source, { revision }: Rollout, asked: string): Obstacle {
+  const pinned = source.kind === "GitRepo" ? source.pin !== "" && source.pin !== asked : isPinnedExactly(source);
+  const head = revision === "" ? "" : `; it is at ${shortCommit(revision)}`;
+  const waiting =
+    pinned && !names(source, asked, source.pin)
+      ? blocked(pending(`it is pinned to ${shortCommit(source.pin)}`))
+      : progressing(`Fleet has not seen ${shortCommit(asked)} yet${head}`);
+  return refusal(source) ?? pollObstacle(source) ?? waiting;
+}
+
+/** A revision that can never match would make the wait run to its timeout. */
+export function refuseIfUnmatchable(source: Source, rollout: Rollout, asked: string): void {
+  if (source.isTarball)
+    throw new Problem(
+      `HelmOp ${source.name} takes its chart from a tarball, whose version no object shows; leave out --revision`,
+    );
+  if (source.kind === "HelmOp" || COMMIT.test(asked) || source.pin !== "") return;
+  if (isHead(source, rollout, asked) || wasHead(source, rollout, asked)) return;
+  throw new Problem(
+    `the revision ${asked} is not a commit of seven digits or more, and GitRepo ${source.name} is not pinned to a tag`,
+  );
+}

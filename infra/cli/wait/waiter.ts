@@ -1,0 +1,201 @@
+import pMap from "p-map";
+import { scopeKey } from "../../../events/scope.ts";
+import type { Memory } from "../../../events/status.ts";
+import { messageOf, Problem } from "../../../functions/lib/errors.ts";
+import { confirm } from "../../../functions/lib/rollout/confirm.ts";
+import { type Criteria, type Judgement, judge, recorded } from "../../../functions/lib/rollout/judge.ts";
+import type { HealthReader } from "../../../functions/lib/rollout/reader.ts";
+import type { Subject, Tables } from "../../../functions/lib/rollout/subject.ts";
+import { Tracker } from "../../../functions/lib/rollout/tracker.ts";
+import { pause } from "../../../functions/lib/timing.ts";
+import type { Answer, Gate } from "./gate.ts";
+import { type Outcome, outcomeOf } from "./outcome.ts";
+import { watchRollouts } from "./watches.ts";
+
+/** A gate's own deadlines pass without any event. */
+const TICK_MS = 500;
+/** Reads that stand in for a lost watch take no more than this share of the time. */
+const READING_SHARE = 0.2;
+const PARALLEL_SOURCES = 8;
+/** A server that is starting can answer 404 for what it has. */
+const GONE_FOR_MS = 3000;
+
+export interface WaiterOptions {
+  readonly reader: HealthReader;
+  readonly subjects: readonly Subject[];
+  readonly criteria: Criteria;
+  gateFor(subject: Subject): Gate;
+  onProgress(outcome: Outcome): void;
+  onLost(reason: string): void;
+}
+
+interface Awaited {
+  readonly subject: Subject;
+  readonly gate: Gate;
+  memory?: Memory | undefined;
+  /** The tracker's latest. */
+  seen?: Judgement | undefined;
+  answer?: Answer | undefined;
+  goneSince?: number | undefined;
+  /** No read confirms it before this time. */
+  restsUntil: number;
+}
+
+/** Follows sources until their gates give a final outcome. Watches tell when to look, and an ordered read decides. */
+export class Waiter {
+  readonly #options: WaiterOptions;
+  readonly #awaited: readonly Awaited[];
+  /** A pipeline may just have mended an old error, so one counts only for as long as we have seen it ourselves. */
+  #seeingSince: number;
+  #watched: { readonly store: Tables; readonly tracker: Tracker } | undefined;
+
+  constructor(options: WaiterOptions) {
+    this.#options = options;
+    this.#awaited = options.subjects.map((subject) => ({ subject, gate: options.gateFor(subject), restsUntil: 0 }));
+    this.#seeingSince = options.criteria.once ? 0 : Date.now();
+  }
+
+  /** One ordered read of each source that has no final answer. */
+  async look(): Promise<Outcome> {
+    const { reader, criteria } = this.#options;
+    const open = this.#open();
+    if (open.length === 1 || this.#synced)
+      await pMap(open, (awaited) => this.#confirm(awaited), { concurrency: PARALLEL_SOURCES });
+    else {
+      const store = await reader.rollouts(
+        open.map(({ subject }) => subject),
+        criteria.clusters !== undefined,
+      );
+      for (const awaited of open) await this.#take(awaited, this.#judge(awaited, store));
+    }
+    const unknown = this.#awaited.find(({ answer }) => !answer);
+    if (unknown) throw new Problem(`${unknown.subject.name} is gone`);
+    return this.#outcome();
+  }
+
+  /** Returns a final outcome, or nothing once the signal aborts. */
+  async follow(signal: AbortSignal): Promise<Outcome | undefined> {
+    const { reader, subjects, criteria, onProgress, onLost } = this.#options;
+    const byKey = new Map(this.#awaited.map((awaited) => [scopeKey(awaited.subject), awaited]));
+    let [changed, lost, readFrom] = [new AbortController(), false, 0];
+    const { store, ...watched } = await watchRollouts(reader, subjects, criteria, signal, () => {
+      lost = true;
+    });
+    const tracker = new Tracker({
+      ...watched,
+      store,
+      selects: (subject) => byKey.has(scopeKey(subject)),
+      criteria: () => ({ ...criteria, notBefore: this.#seeingSince }),
+      recall: (subject) => byKey.get(scopeKey(subject))?.memory,
+    });
+    tracker.subscribe({
+      judged({ subject, judgement }) {
+        Object.assign(byKey.get(scopeKey(subject)) ?? {}, { seen: judgement, memory: judgement?.memory });
+        lost = false;
+        changed.abort();
+      },
+    });
+    this.#watched = { store, tracker };
+    await tracker.start(signal);
+
+    for (;;) {
+      await pause(TICK_MS, AbortSignal.any([signal, changed.signal]));
+      changed = new AbortController();
+      if (signal.aborted) return undefined;
+      const startedAt = performance.now();
+      try {
+        if (this.#synced)
+          await pMap(this.#open(), (awaited) => this.#follow(awaited, tracker), { concurrency: PARALLEL_SOURCES });
+        else if (lost && startedAt >= readFrom) readFrom = await this.look().then(() => nextReadAt(startedAt));
+        else continue;
+      } catch (error) {
+        if (signal.aborted) return undefined;
+        // Before a first answer, it is the question that is wrong.
+        if (!(error instanceof Problem) || this.#awaited.some(({ answer, seen }) => seen && !answer)) throw error;
+        this.#seeingSince = Date.now();
+        for (const awaited of this.#awaited) awaited.goneSince = undefined;
+        onLost(messageOf(error));
+        continue;
+      }
+      if (this.#awaited.some(({ answer }) => !answer)) continue;
+      const outcome = this.#outcome();
+      if (outcome.final) return outcome;
+      onProgress(outcome);
+    }
+  }
+
+  get #synced(): boolean {
+    return this.#watched !== undefined && this.#watched.tracker.blindness === undefined;
+  }
+
+  /** A skipped source is settled only beside one that is live. */
+  #open(): Awaited[] {
+    const anyLive = this.#awaited.some(({ answer }) => answer?.final && answer.verdict === "live");
+    return this.#awaited.filter(({ answer }) => !answer?.final || (answer.skipped && !anyLive));
+  }
+
+  #outcome(): Outcome {
+    return outcomeOf(this.#awaited.flatMap(({ answer }) => answer ?? []));
+  }
+
+  /** Takes what the watches show, and reads only if that would end the wait for this source. */
+  async #follow(awaited: Awaited, tracker: Tracker): Promise<void> {
+    const latest = tracker.latest(awaited.subject);
+    if (latest && !latest.watched) return;
+    const answer = awaited.seen && (await awaited.gate.look(awaited.seen, Date.now()));
+    const settles =
+      !answer || answer.final || (answer.skipped && this.#awaited.some((one) => one.answer?.verdict === "live"));
+    if (!settles) awaited.answer = answer;
+    const startedAt = performance.now();
+    if (!settles || startedAt < awaited.restsUntil) return;
+    awaited.answer ??= answer && {
+      ...answer,
+      verdict: "progressing",
+      reason: "a second read has yet to confirm it",
+      final: false,
+      unproven: true,
+    };
+    await this.#confirm(awaited);
+    awaited.restsUntil = nextReadAt(startedAt);
+  }
+
+  async #confirm(awaited: Awaited): Promise<void> {
+    const { reader, criteria } = this.#options;
+    const options = {
+      watched: this.#synced ? this.#watched?.store : undefined,
+      everyCluster: criteria.clusters !== undefined,
+    };
+    await this.#take(awaited, await confirm(reader, awaited.subject, (store) => this.#judge(awaited, store), options));
+  }
+
+  #judge({ subject, memory }: Awaited, store: Tables): Judgement | undefined {
+    const watched = this.#synced && this.#watched?.tracker.latest(subject)?.watched;
+    const criteria = { ...this.#options.criteria, notBefore: this.#seeingSince, watched };
+    return judge(memory ?? recorded(store, subject), store, subject, Date.now(), criteria);
+  }
+
+  /** Takes the result of an ordered read. */
+  async #take(awaited: Awaited, judgement: Judgement | undefined): Promise<void> {
+    awaited.goneSince = judgement ? undefined : (awaited.goneSince ?? performance.now());
+    if (judgement) {
+      const answer = await awaited.gate.look(judgement, Date.now());
+      Object.assign(awaited, {
+        memory: judgement.memory,
+        answer: { ...answer, final: answer.final || answer.skipped },
+      });
+    } else if (awaited.answer && performance.now() - (awaited.goneSince ?? 0) >= GONE_FOR_MS) {
+      const gone = {
+        verdict: "failed",
+        reason: "it was deleted",
+        final: true,
+        unproven: false,
+        skipped: false,
+      } as const;
+      awaited.answer = { ...awaited.answer, ...gone, fleetReady: false, liveClusters: 0, obstacles: [], clusters: [] };
+    }
+  }
+}
+
+function nextReadAt(startedAt: number): number {
+  return startedAt + Math.max((performance.now() - startedAt) / READING_SHARE, TICK_MS);
+}

@@ -1,0 +1,61 @@
+import { JOB } from "../../../functions/lib/fleet/job.ts";
+import { BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP } from "../../../functions/lib/fleet/kinds.ts";
+import { isFailure } from "../../../functions/lib/kube/api-error.ts";
+import type { Model } from "../../../functions/lib/kube/model.ts";
+import type { Criteria } from "../../../functions/lib/rollout/judge.ts";
+import { CACHED, clustersNamedIn, type HealthReader } from "../../../functions/lib/rollout/reader.ts";
+import { rolloutReads, theSame } from "../../../functions/lib/rollout/reads.ts";
+import type { Subject } from "../../../functions/lib/rollout/subject.ts";
+import type { Read } from "../../../functions/lib/store/listing.ts";
+import { Store } from "../../../functions/lib/store/store.ts";
+import { Watch } from "../../../functions/lib/store/watch.ts";
+
+export interface Watched {
+  readonly store: Store;
+  readonly models: readonly Model[];
+  readonly dispensable: readonly Model[];
+}
+
+/** Starts one watch for each kind that these sources need. `onFailure` is called whenever one is lost. */
+export async function watchRollouts(
+  reader: HealthReader,
+  subjects: readonly Subject[],
+  { clusters, skipSuspended }: Criteria,
+  signal: AbortSignal,
+  onFailure: () => void,
+): Promise<Watched> {
+  const { client } = reader;
+  const store = new Store();
+  const watch = ({ model, query, optional }: Read): void => {
+    // The cache answers in one piece, which suits the deployments of one source only.
+    const notOlderThan = model === BUNDLE_DEPLOYMENT && subjects.length === 1 ? CACHED : undefined;
+    void new Watch({ client, table: store.table(model), query, optional, notOlderThan, signal, onFailure }).run();
+  };
+  /** What can be listed and not watched is read again and again, where the verdict turns on it. */
+  const isDenied = ({ model, query }: Read): Promise<boolean> =>
+    client.currentVersion(model, query, signal).then(
+      () => false,
+      (error: unknown) => isFailure(error, "denied", "gone"),
+    );
+
+  await Promise.all([reader.settings(store), reader.records(store, subjects)]);
+  const reads = rolloutReads(subjects);
+  for (const read of reads) watch({ ...read, optional: read.optional && (await isDenied(read)) });
+
+  // The deployments tell whether a BundleNamespaceMapping reaches the clusters of other workspaces.
+  let started = false;
+  store.subscribe({
+    stateChanged({ model, state }) {
+      if (started || model !== BUNDLE_DEPLOYMENT || state.name !== "ready") return;
+      started = true;
+      const query = { namespace: theSame([...subjects, ...clustersNamedIn(store)].map(({ namespace }) => namespace)) };
+      watch({ model: CLUSTER, query, optional: !clusters && !skipSuspended });
+      watch({ model: CLUSTER_GROUP, query, optional: !clusters?.group });
+    },
+  });
+  return {
+    store,
+    models: [...reads.map(({ model }) => model), CLUSTER, CLUSTER_GROUP],
+    dispensable: [JOB, CLUSTER, CLUSTER_GROUP],
+  };
+}
