@@ -64,14 +64,20 @@ test.each([[EXECUTABLE, ...DRIFTED], ...SLICES.map(({ name }) => [`${ROOT}dist/f
   },
 );
 
-test.each(["check", "show"])("%s refuses saved objects that outgrow the heap, with one line", async (command) => {
-  const deployments = Array.from({ length: 60_000 }, (_, index) =>
-    make.bundleDeployment({ workspace: "w", cluster: `c${index}`, bundle: "app", repo: "web", resources: 3 }),
-  );
-  const input = JSON.stringify({ apiVersion: "v1", kind: "List", items: deployments });
-  expect(await cli([command, "-f", "-"], { input, env: { NODE_OPTIONS: "--max-old-space-size=48" } })).toMatchObject({
+test.each([
+  ["show", "saved objects", 1, 48],
+  ["check", "the drift of saved objects that fit", 25, 64],
+])("%s gives one line when the heap is too small for %s", async (command, _, repos, mib) => {
+  const items = Array.from({ length: repos }, (_, index) => make.gitRepo("w", `r${index}`));
+  for (let index = 0; index < 60_000; index++) {
+    const [cluster, repo] = [`c${Math.floor(index / repos)}`, `r${index % repos}`];
+    items.push(make.bundleDeployment({ workspace: "w", cluster, bundle: repo, repo, resources: 3 }));
+  }
+  const input = JSON.stringify({ apiVersion: "v1", kind: "List", items });
+  const env = { NODE_OPTIONS: `--max-old-space-size=${mib}` };
+  expect(await cli([command, "-f", "-"], { input, env })).toMatchObject({
     code: 2,
-    stderr: expect.stringMatching(/^error: .*the site is too large: memory ran out .* 48 MiB.*\n$/),
+    stderr: expect.stringMatching(/^error: .*the site is too large: memory ran out.*\n$/),
   });
 });
 

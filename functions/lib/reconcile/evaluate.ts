@@ -6,6 +6,7 @@ import type { KubeObject, Model } from "../kube/model.ts";
 import { type Change, changesBetween } from "../slice/owned.ts";
 import type { Settings } from "../slice/settings.ts";
 import { type Context, type Input, inputsOf, type Slice, seenOf } from "../slice/slice.ts";
+import { checkHeap } from "../store/capacity.ts";
 import type { Store } from "../store/store.ts";
 import type { Entry, Outcome, Requeue } from "./report.ts";
 
@@ -70,6 +71,7 @@ export function evaluate(slice: Slice, store: Store, scopes: readonly Scope[], s
   };
 
   for (const scope of scopes) {
+    checkHeap();
     const subjects = targetsOf(slice, store, scope);
     findings.size += subjects.length;
     const inputs: Record<string, KubeObject[]> = {};

@@ -32,7 +32,11 @@ export function checkCapacity(objects: number): void {
         "or objects of any other kind; take one workspace at a time",
     );
   }
-  if (++stored % CHECK_EVERY_OBJECTS !== 0) return;
+  if (++stored % CHECK_EVERY_OBJECTS === 0) checkHeap();
+}
+
+/** For work that builds up results beside the store. */
+export function checkHeap(): void {
   limit ??= heapLimit();
   if (getHeapStatistics().used_heap_size < COLLECT_AT * limit) return;
   setFlagsFromString("--expose-gc");
