@@ -14,6 +14,7 @@ import { SLICES } from "./product.ts";
 import { oneSource, wholeSite } from "./reading.ts";
 import { floorOf, rollout } from "./rollout.ts";
 import { Site } from "./site.ts";
+import { idleWaits, manySources } from "./waits.ts";
 
 // Several rollouts to a large site can pass etcd's default of 2 GiB between two compactions.
 process.env.ETCD_QUOTA_BACKEND_BYTES = String(8 * 2 ** 30);
@@ -23,6 +24,8 @@ const SITE_PARTS = {
   run: async () => rollout(await mainSite(), "run", await mainFloor(), options.byRepo),
   forward: async () => rollout(await mainSite(), "forward", await mainFloor(), options.byRepo),
   reading: async () => wholeSite(await mainSite()),
+  sources: async () => manySources(await mainSite()),
+  waits: async () => idleWaits(await mainSite()),
   source: async () => oneSource(await mainSite()),
   files: async () => checkFiles(await mainSite()),
   sweeps: async () => sweeps(await mainSite()),

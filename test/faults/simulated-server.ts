@@ -11,6 +11,8 @@ const ROUTE =
 const PLURALS = [
   "namespaces",
   "deployments",
+  "jobs",
+  "configmaps",
   "customresourcedefinitions",
   ...FLEET_CRDS.map(({ spec }) => spec.names.plural),
 ];
@@ -69,6 +71,18 @@ export class SimulatedServer {
     if (path.includes("watch=true")) return { status: 200, body: this.#watch(path, signal) };
     const reply = this.#exchange(method, path, body && JSON.parse(body));
     return { status: reply.status, body: [JSON.stringify(reply.body)] };
+  }
+
+  /** Stores an object of a recording just as it is, but for its version. */
+  record(type, object) {
+    const { apiVersion, kind, metadata } = object;
+    const { resource } = this.#route(`/apis/${apiVersion}/${kind.toLowerCase()}s`);
+    const gone = { metadata: { deletionTimestamp: "2026-01-01T00:00:00Z", finalizers: null } };
+    this.#store(
+      resource,
+      keyOf(metadata.namespace, metadata.name),
+      type === "DELETED" ? applyMergePatch(object, gone) : object,
+    );
   }
 
   /** Every change so far, in order. */

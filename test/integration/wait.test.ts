@@ -3,6 +3,7 @@ import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/
 import { until } from "../../infra/sandbox/until.ts";
 import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.ts";
 import { audit, createAll, fleetCrds, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
+import { makeOrigin } from "../support/git.ts";
 import * as make from "../support/objects.ts";
 import { fleetConfig, NEW, OLD } from "../support/sites.ts";
 
@@ -18,7 +19,7 @@ beforeAll(async () => {
 afterAll(() => sandbox.stop());
 
 /** A workspace in which OLD is live, and the steps that Fleet takes to roll out NEW. */
-async function site(clusters = ["a", "b", "c"]) {
+async function site(clusters = ["a", "b", "c"], commit = NEW) {
   const workspace = `w${++workspaces}`;
   const release = { workspace, repo: "web", clusters };
   await createAll(admin, [
@@ -28,14 +29,14 @@ async function site(clusters = ["a", "b", "c"]) {
     ...clusters.map((name) => registeredCluster(workspace, name)),
     ...liveRelease({ ...release, commit: OLD }),
   ]);
-  const [repo, bundle, ...deployments] = liveRelease({ ...release, commit: NEW });
-  const job = gitJob({ ...release, commit: NEW });
+  const [repo, bundle, ...deployments] = liveRelease({ ...release, commit });
+  const job = gitJob({ ...release, commit });
   return {
     ...{ workspace, repo, bundle, deployments, job },
     flags: (token) => ["-n", workspace, "--kubeconfig", sandbox.kubeconfig(token)],
     async push() {
       await admin.create(job);
-      await admin.patchStatus(repo, { commit: NEW });
+      await admin.patchStatus(repo, { commit });
     },
     async stage() {
       await admin.label(bundle, bundle.metadata.labels);
@@ -51,11 +52,16 @@ async function site(clusters = ["a", "b", "c"]) {
       for (const deployment of some) await admin.patchStatus(deployment, deployment.status);
     },
     count: () => admin.patchStatus(bundle, bundle.status),
+    async rollOut() {
+      for (const step of ["push", "stage", "apply", "count"]) await this[step]();
+    },
   };
 }
 
-function waiting(...args) {
-  const running = launch(NODE, [EXECUTABLE, "wait", "web", "--revision", NEW, ...args]);
+const waiting = (...args) => started("wait", "web", "--revision", NEW, ...args);
+
+function started(...args) {
+  const running = launch(NODE, [EXECUTABLE, ...args]);
   const says = (text) =>
     until(
       () => `"${text}" in:\n${running.stderr}`,
@@ -194,7 +200,7 @@ test("without the right to read Jobs or to watch, it says what it cannot prove",
   const flags = fleet.flags(await tokenWith(fleet.workspace, ["get", "list"]));
   const wait = waiting(...flags, "--grace", "2s");
   await wait.says("has not seen");
-  for (const step of ["push", "stage", "apply", "count"]) await fleet[step]();
+  await fleet.rollOut();
   expect(await wait.exited).toMatchObject({
     code: 0,
     stdout: expect.stringContaining("Job not seen"),
@@ -273,6 +279,141 @@ test("it sits out a restart of the API server, and cannot tell if the server sta
     stderr: expect.stringContaining("error: could not tell"),
   });
   await sandbox.restart();
-  for (const step of ["push", "stage", "apply", "count"]) await fleet[step]();
+  await fleet.rollOut();
   expect(await patient.exited).toMatchObject({ code: 0 });
+});
+
+/** Two sources of one repository, in two workspaces, with a shallow clone that lacks the latest commit. */
+async function monorepo() {
+  const origin = makeOrigin();
+  const [first, clone, second] = [origin.third, origin.clone("--depth=1"), origin.commit("later")];
+  const fleets = [await site(["a"], second), await site(["a"], second)];
+  const urls = [origin.dir, `file://${origin.dir}/`];
+  for (const [index, { repo }] of fleets.entries())
+    await admin.patch(repo, { spec: { repo: urls[index], branch: "main" } });
+  for (const { repo } of fleets) await admin.patchStatus(repo, { observedGeneration: 2 });
+  return { first, second, fleets, clone };
+}
+
+test("--git waits for every GitRepo that follows the clone, with one set of watches, and passes on a later commit", async () => {
+  const { first, second, fleets, clone } = await monorepo();
+  const requests = audit(sandbox);
+  const wait = started("wait", "--git", clone, "--kubeconfig", sandbox.kubeconfig(), "-o", "json");
+  for (const { workspace } of fleets)
+    await wait.says(`gitrepo/web -n ${workspace}: 0/1 live, progressing: Fleet has not seen`);
+  await fleets[0].rollOut();
+  await wait.says(`gitrepo/web -n ${fleets[0].workspace}: 1/1 live`);
+  expect(wait.child.exitCode).toBeNull();
+  await fleets[1].rollOut();
+  const { code, stdout } = await wait.exited;
+  expect({ code, ...JSON.parse(stdout) }).toMatchObject({
+    code: 0,
+    verdict: "live",
+    items: fleets.map(({ workspace }) => ({ namespace: workspace, revision: first, descendant: second })),
+  });
+  const watches = requests().filter(
+    ({ verb, requestURI }) => verb === "watch" && /timeoutSeconds=([6-9]\d|100)/.test(requestURI),
+  );
+  expect(watches.filter(({ objectRef }) => objectRef.resource === "bundledeployments")).toHaveLength(1);
+
+  const rerun = await cli(["wait", "--git", clone, "--kubeconfig", sandbox.kubeconfig()]);
+  expect(rerun).toMatchObject({
+    code: 0,
+    stdout: expect.stringContaining(`live as part of the later commit ${second.slice(0, 12)}`),
+  });
+  const elsewhere = await cli([
+    "wait",
+    "--git",
+    clone,
+    "--branch",
+    "dev",
+    "--timeout",
+    "0",
+    "--kubeconfig",
+    sandbox.kubeconfig(),
+  ]);
+  expect(elsewhere).toMatchObject({ code: 2, stderr: expect.stringContaining("no GitRepo follows the branch dev") });
+});
+
+test("one source that fails ends the wait for all", async () => {
+  const [good, bad] = [await site(["a"]), await site(["a"])];
+  for (const { repo } of [good, bad]) await admin.label(repo, { pair: good.workspace });
+  const wait = started("wait", "-l", `pair=${good.workspace}`, "--revision", NEW, ...good.flags(), "-n", bad.workspace);
+  await wait.says("has not seen");
+  await bad.push();
+  const failure = jobFailure(NEW, "bad fleet.yaml");
+  await admin.patchStatus(bad.job, failure.job);
+  await admin.patchStatus(bad.repo, failure.repo);
+  expect(await wait.exited).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/bad fleet.yaml.*failed: 0 of 2 sources live\n$/s),
+  });
+});
+
+test("a group passes on its own clusters alone, and a mistyped one is refused", async () => {
+  const fleet = await site();
+  await admin.label(registeredCluster(fleet.workspace, "c"), { env: "canary" });
+  await admin.create(
+    make.fleetObject("ClusterGroup", fleet.workspace, "canary", {
+      spec: { selector: { matchLabels: { env: "canary" } } },
+    }),
+  );
+  const wait = waiting(...fleet.flags(), "--cluster-group", "canary");
+  await fleet.push();
+  await fleet.stage();
+  await fleet.apply(fleet.deployments.slice(0, 1));
+  await wait.says("0/1 live, progressing: on c:");
+  await fleet.apply(fleet.deployments.slice(2));
+  expect(await wait.exited).toMatchObject({ code: 0, stdout: expect.stringContaining("live on 1 of 1 cluster") });
+  expect(await waiting(...fleet.flags(), "--cluster-group", "canery").exited).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("no ClusterGroup named canery"),
+  });
+});
+
+test("a GitRepo that is applied a moment after the start is waited for", async () => {
+  const fleet = await site();
+  await admin.delete(fleet.repo);
+  const wait = waiting(...fleet.flags());
+  await wait.says("no GitRepo or HelmOp named web");
+  await admin.create({ ...fleet.repo, status: undefined });
+  await wait.says("has not seen");
+  await admin.patchStatus(fleet.repo, { observedGeneration: 1 });
+  await fleet.rollOut();
+  expect(await wait.exited).toMatchObject({ code: 0 });
+});
+
+test("an error that the server's times show to be the previous content's does not end a wait that starts late", async () => {
+  const fleet = await site();
+  const [deployment] = fleet.deployments;
+  const { metadata } = await admin.patchStatus(deployment, {
+    conditions: [{ type: "Deployed", status: "False", message: "hook failed" }],
+  });
+  const writtenAt = Date.parse(metadata.managedFields.find(({ subresource }) => subresource).time);
+  await until("the server's clock to tick", () => Date.now() > writtenAt + 1000);
+  await fleet.push();
+  await fleet.stage();
+  expect(await waiting(...fleet.flags(), "--grace", "1s", "--timeout", "4s").exited).toMatchObject({
+    code: 1,
+    stdout: expect.stringMatching(/^timed out, progressing: .*hook failed \(from before this revision\)/s),
+  });
+});
+
+test("`show -w` prints the view again when it changes", async () => {
+  const fleet = await site();
+  const show = started("show", "-w", ...fleet.flags());
+  const prints = (text) =>
+    until(
+      () => `"${text}" in:\n${show.stdout}${show.stderr}`,
+      () => show.stdout.includes(text),
+    );
+  await prints("Healthy: 1 GitRepo and 3 clusters");
+  await fleet.push();
+  await prints("the git Job is running");
+  expect(show.stdout.match(/Healthy: 1 GitRepo/g)).toHaveLength(1);
+  show.child.kill();
+  expect(await cli(["show", "-w", "-n", "typo", "--kubeconfig", sandbox.kubeconfig()])).toMatchObject({
+    code: 2,
+    stderr: expect.stringContaining("namespace typo"),
+  });
 });

@@ -1,13 +1,14 @@
-import { execFileSync, spawn } from "node:child_process";
+import { spawn } from "node:child_process";
 import { createHash } from "node:crypto";
 import { once } from "node:events";
-import { mkdirSync, readdirSync, readFileSync, statSync, writeFileSync } from "node:fs";
+import { mkdirSync, readdirSync, readFileSync, statSync } from "node:fs";
 import { join } from "node:path";
 import { buffer } from "node:stream/consumers";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Problem } from "../../functions/lib/errors.ts";
 import { formatRepository } from "../../functions/lib/fleet/repository.ts";
 import { openClone } from "../../infra/cli/git/clone.ts";
+import { git, makeOrigin } from "../support/git.ts";
 import { scratch, serveHttp } from "../support/loopback.ts";
 
 const UNKNOWN = "f".repeat(40);
@@ -21,28 +22,6 @@ beforeEach(() => {
   vi.stubEnv("GIT_CONFIG_NOSYSTEM", "1");
 });
 afterEach(() => vi.unstubAllEnvs());
-
-const git = (dir, ...args) => execFileSync("git", ["-C", dir, ...args], { encoding: "utf8", stdio: "pipe" }).trim();
-
-/** A repository with three commits on main. */
-function makeOrigin() {
-  const dir = scratch();
-  git(dir, "init", "-b", "main");
-  git(dir, "config", "uploadpack.allowFilter", "true");
-  const commit = (name) => {
-    writeFileSync(join(dir, name), name);
-    git(dir, "add", ".");
-    git(dir, "commit", "-m", name);
-    return git(dir, "rev-parse", "HEAD");
-  };
-  const clone = (...flags) => {
-    const copy = scratch();
-    git(copy, "clone", ...flags, `file://${dir}`, ".");
-    return copy;
-  };
-  const [first, second, third] = ["first", "second", "third"].map(commit);
-  return { dir, commit, clone, first, second, third };
-}
 
 function open(dir, options = {}, stopping = new AbortController()) {
   onTestFinished(() => stopping.abort());

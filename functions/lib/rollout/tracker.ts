@@ -1,5 +1,6 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
+import pLimit from "p-limit";
 import { type Scope, scopeKey } from "../../../events/scope.ts";
 import type { Memory, Status } from "../../../events/status.ts";
 import type { Cluster } from "../fleet/cluster.ts";
@@ -7,16 +8,20 @@ import type { ClusterGroup } from "../fleet/cluster-group.ts";
 import { FLEET_CONFIG } from "../fleet/fleet-config.ts";
 import { JOB } from "../fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, HELM_OP } from "../fleet/kinds.ts";
+import { latest } from "../fleet/message.ts";
 import { resourceName } from "../kube/kind.ts";
 import type { KubeObject, Model } from "../kube/model.ts";
 import { FLEET_ROLLOUT } from "../record/fleet-rollout.ts";
 import type { Store } from "../store/store.ts";
 import type { ObjectChange } from "../store/table.ts";
 import { pause } from "../timing.ts";
+import { STALL_MS } from "./clock.ts";
+import { confirm } from "./confirm.ts";
 import { type Criteria, contextOf, type Judgement, judge, judgeCluster, recheckOf, recorded } from "./judge.ts";
+import type { HealthReader } from "./reader.ts";
 import { HEALTH_MODELS } from "./reads.ts";
 import { isSilent } from "./rules/cluster.ts";
-import { type Subject, subjectOf, subjectsIn } from "./subject.ts";
+import { type Subject, subjectOf, subjectsIn, type Tables } from "./subject.ts";
 
 /** A burst of changes is judged once. */
 const GATHER_MS = 25;
@@ -26,6 +31,8 @@ const MAX_REST_MS = 1000;
 const MAX_SLEEP_MS = 60_000;
 /** Other work, such as a scrape, waits no longer than this and one subject's judging. */
 const TURN_MS = 5;
+const PARALLEL_READS = 8;
+const REREAD_MS = 5000;
 /** Without these there is still something true to say. */
 const DISPENSABLE: readonly Model[] = [JOB, HELM_OP, CLUSTER_GROUP, FLEET_CONFIG, FLEET_ROLLOUT];
 
@@ -37,6 +44,8 @@ export interface TrackerOptions {
   readonly models?: readonly Model[] | undefined;
   /** Those of them that may be unavailable. */
   readonly dispensable?: readonly Model[] | undefined;
+  /** With it, a rollout is not called live until an ordered read agrees, since one watch can lag another. */
+  readonly reader?: HealthReader | undefined;
   criteria?(): Criteria;
   /** What is known of a subject that we have not been following; by default our last look, or its record. */
   recall?(subject: Subject): Memory | undefined;
@@ -68,6 +77,14 @@ interface Entry {
   watched: boolean;
   dueAt: number;
   restsUntil: number;
+  /** The last rollout that looked live, and what the ordered read of it gave. */
+  proof?: { readonly rollout: string; readonly state: "reading" | "live" | "not live"; readonly retryAt?: number };
+}
+
+interface Look {
+  readonly status: Status;
+  readonly recheckAt: number;
+  readonly judgement?: Judgement;
 }
 
 /** Follows a watched store, judges again whatever has changed or falls due, and tells its subscribers. */
@@ -83,6 +100,8 @@ export class Tracker {
   /** Every subject has an entry since the tables were last ready, so one that appears is new. */
   #following = false;
   #wake = new AbortController();
+  readonly #reading = pLimit(PARALLEL_READS);
+  readonly #reads = new Set<Promise<void>>();
 
   constructor(options: TrackerOptions) {
     this.#options = options;
@@ -125,6 +144,8 @@ export class Tracker {
 
   /** Resolves after a first round, and goes on until the signal aborts. */
   async start(signal: AbortSignal): Promise<void> {
+    await this.refresh();
+    await Promise.all(this.#reads);
     await this.refresh();
     signal.addEventListener("abort", () => this.#wake.abort());
     void (async (): Promise<void> => {
@@ -228,7 +249,10 @@ export class Tracker {
   #judge(entry: Entry): void {
     const { subject, status: before, watched } = entry;
     const startedAt = performance.now();
-    const { status, recheckAt = 0, judgement } = (this.#options.selects(subject) && this.#look(entry)) || {};
+    const look = this.#options.selects(subject) ? this.#look(entry) : undefined;
+    const proven = look?.judgement?.status.verdict === "live" ? this.#proven(entry, look, look.judgement) : look;
+    if (look && !proven) return;
+    const { status, recheckAt = 0, judgement } = proven ?? {};
     const restsUntil = Date.now() + Math.min(REST_FACTOR * (performance.now() - startedAt), MAX_REST_MS);
     Object.assign(entry, { status, memory: judgement?.memory, watched: true, dueAt: recheckAt, restsUntil });
     if (!status) this.#entries.delete(scopeKey(subject));
@@ -236,15 +260,65 @@ export class Tracker {
       for (const subscriber of this.#subscribers) subscriber.judged?.({ subject, status, before, judgement, watched });
   }
 
-  #look({ subject, memory, watched }: Entry): { status: Status; recheckAt: number; judgement?: Judgement } | undefined {
-    const { store, recall } = this.#options;
-    const criteria = { ...this.#options.criteria?.(), watched };
-    if (subject.kind !== CLUSTER.kind) {
-      const before = watched ? memory : (recall?.(subject) ?? memory ?? recorded(store, subject));
-      const judgement = judge(before, store, subject, Date.now(), criteria);
+  /** What may be said of a rollout that looks live. Nothing, while the ordered read is on its way. */
+  #proven(entry: Entry, look: Look, judgement: Judgement): Look | undefined {
+    const { source, bundles, revision, content } = judgement.rollout;
+    const rollout = `${revision} ${source?.generation} ${content}`;
+    const changedAt = latest([source?.editedAt, ...bundles.flatMap(({ editedAt, since }) => [editedAt, since])]) ?? 0;
+    // What has been at rest since long before our first look needs no read.
+    if (!entry.status && !entry.watched && changedAt < Date.now() - STALL_MS)
+      entry.proof ??= { rollout, state: "live" };
+    const { reader } = this.#options;
+    const { state, retryAt = 0 } = entry.proof?.rollout === rollout ? entry.proof : {};
+    if (!reader || state === "live") return look;
+
+    if (state === "not live" && Date.now() < retryAt) {
+      const lastLive = entry.memory?.lastLive;
+      const doubt = {
+        verdict: "progressing",
+        reason: "it looks live, and a second read has yet to agree",
+        unproven: true,
+      } as const;
+      const status = { ...judgement.status, ...doubt, lastLive: lastLive ?? null, notes: [] };
+      return {
+        status,
+        recheckAt: retryAt,
+        judgement: { ...judgement, status, memory: { ...judgement.memory, lastLive } },
+      };
+    }
+    entry.dueAt = Number.POSITIVE_INFINITY;
+    if (state === "reading") return undefined;
+    entry.proof = { rollout, state: "reading" };
+    const read = this.#reading(() => this.#isConfirmed(entry, reader, revision)).then((agrees) => {
+      this.#reads.delete(read);
+      if (entry.proof?.rollout === rollout)
+        entry.proof = { rollout, state: agrees ? "live" : "not live", retryAt: Date.now() + REREAD_MS };
+      entry.dueAt = 0;
+      this.#wake.abort();
+    });
+    this.#reads.add(read);
+    return undefined;
+  }
+
+  async #isConfirmed(entry: Entry, reader: HealthReader, revision: string): Promise<boolean> {
+    const judgeIn = (store: Tables): Judgement | undefined => this.#judgement(entry, store);
+    const read = await confirm(reader, entry.subject, judgeIn, { watched: this.#options.store }).catch(() => undefined);
+    return read?.status.verdict === "live" && read.rollout.revision === revision;
+  }
+
+  #judgement({ subject, memory, watched }: Entry, store: Tables): Judgement | undefined {
+    const before = watched ? memory : (this.#options.recall?.(subject) ?? memory ?? recorded(store, subject));
+    return judge(before, store, subject, Date.now(), { ...this.#options.criteria?.(), watched });
+  }
+
+  #look(entry: Entry): Look | undefined {
+    const { store } = this.#options;
+    if (entry.subject.kind !== CLUSTER.kind) {
+      const judgement = this.#judgement(entry, store);
       return judgement && { ...judgement, judgement };
     }
-    const [cluster, context] = [store.table(CLUSTER).get(subject), contextOf(store, Date.now(), criteria)];
+    const criteria = this.#options.criteria?.() ?? {};
+    const [cluster, context] = [store.table(CLUSTER).get(entry.subject), contextOf(store, Date.now(), criteria)];
     return cluster && { status: judgeCluster(cluster, context), recheckAt: recheckOf(context, criteria) };
   }
 }

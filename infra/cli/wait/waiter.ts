@@ -7,6 +7,7 @@ import { type Criteria, type Judgement, judge, recorded } from "../../../functio
 import type { HealthReader } from "../../../functions/lib/rollout/reader.ts";
 import type { Subject, Tables } from "../../../functions/lib/rollout/subject.ts";
 import { Tracker } from "../../../functions/lib/rollout/tracker.ts";
+import { SiteTooLarge } from "../../../functions/lib/store/capacity.ts";
 import { pause } from "../../../functions/lib/timing.ts";
 import type { Answer, Gate } from "./gate.ts";
 import { type Outcome, outcomeOf } from "./outcome.ts";
@@ -111,7 +112,12 @@ export class Waiter {
       } catch (error) {
         if (signal.aborted) return undefined;
         // Before a first answer, it is the question that is wrong.
-        if (!(error instanceof Problem) || this.#awaited.some(({ answer, seen }) => seen && !answer)) throw error;
+        if (
+          !(error instanceof Problem) ||
+          error instanceof SiteTooLarge ||
+          this.#awaited.some(({ answer, seen }) => seen && !answer)
+        )
+          throw error;
         this.#seeingSince = Date.now();
         for (const awaited of this.#awaited) awaited.goneSince = undefined;
         onLost(messageOf(error));

@@ -1,0 +1,130 @@
+import { isDeepStrictEqual } from "node:util";
+import { expect, test, vi } from "vitest";
+import { KubeClient } from "../../functions/lib/kube/client.ts";
+import { judge } from "../../functions/lib/rollout/judge.ts";
+import { HealthReader } from "../../functions/lib/rollout/reader.ts";
+import { healthReads } from "../../functions/lib/rollout/reads.ts";
+import { isSelected, select } from "../../functions/lib/rollout/selection.ts";
+import { Tracker } from "../../functions/lib/rollout/tracker.ts";
+import { Store } from "../../functions/lib/store/store.ts";
+import { Watch } from "../../functions/lib/store/watch.ts";
+import { sharedAbortController } from "../../functions/lib/timing.ts";
+import { viewOf } from "../../infra/cli/output/view.ts";
+import { delay } from "../support/paused-clock.ts";
+import { RECORDINGS, replay, storeOf } from "../support/recordings.ts";
+import { Faults, FaultyTransport } from "./faults.ts";
+import { BrokenPromise } from "./history.ts";
+import { simulation } from "./simulated.ts";
+
+vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
+
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 1000) / 4);
+const EVERYTHING = { namespaces: [] };
+const MINUTE = 60_000;
+const recordings = RECORDINGS.map((name) => [...replay(name)].filter(({ object }) => object));
+const keyOf = ({ kind, name, revision }) => `${kind}/${name} at ${revision}`;
+
+/** For each event of a recording, the revisions that its objects then prove to be live. */
+const proofs = recordings.map((events) =>
+  events.map(({ objects, now }) => {
+    const store = storeOf(objects);
+    const statuses = select(store, EVERYTHING).flatMap(
+      (subject) => judge(undefined, store, subject, now, { once: true })?.status ?? [],
+    );
+    return statuses.filter(({ verdict }) => verdict === "live").map(keyOf);
+  }),
+);
+
+function startTracker(server, faults, confirms, judged) {
+  const stopped = sharedAbortController();
+  const [client, store] = [new KubeClient(new FaultyTransport(server, faults, [])), new Store()];
+  for (const { model, query } of healthReads(undefined))
+    void new Watch({ client, table: store.table(model), query, signal: stopped.signal, pollMs: 60 * MINUTE }).run();
+  const reader = confirms ? new HealthReader(client, stopped.signal) : undefined;
+  const tracker = new Tracker({ store, reader, selects: (subject) => isSelected(store, EVERYTHING, subject) });
+  tracker.subscribe({ judged });
+  void tracker.start(stopped.signal);
+  return { tracker, stop: () => stopped.abort() };
+}
+
+/** What a status says of the present. The rest needs a memory, or holds an age. */
+function presentOf({ lastLive, troubleBeganWith, reason, warnings, ...status }) {
+  return {
+    ...status,
+    warnings: warnings.map(({ type, health, cause, clusters }) => ({ type, health, cause, clusters })),
+  };
+}
+
+/** Plays part of what a real Fleet did to a tracker with faulty watches, which is killed now and then. */
+function history(seed, confirms = true) {
+  return simulation(seed, async (server, random) => {
+    const which = seed % recordings.length;
+    const events = recordings[which].slice(0, 1 + random.below(2 * recordings[which].length));
+    const faults = new Faults(random, 30_000);
+    const [proven, early] = [new Set(), []];
+    const judged = ({ status }) =>
+      status?.verdict === "live" && !proven.has(keyOf(status)) && early.push(keyOf(status));
+    const fail = (what, detail) => {
+      throw new BrokenPromise(`seed ${seed}, ${RECORDINGS[which]}`, what, detail);
+    };
+
+    vi.setSystemTime(events[0].now);
+    let running = startTracker(server, faults, confirms, judged);
+    try {
+      for (const [index, { type, object, now }] of events.entries()) {
+        await delay(Math.max(now - Date.now(), 0));
+        server.record(type, object);
+        for (const key of proofs[which][index]) proven.add(key);
+        if (random.chance(0.003)) server.restart();
+        if (!random.chance(0.01)) continue;
+        running.stop();
+        running = startTracker(server, faults, confirms, judged);
+      }
+      faults.stop();
+      // Past the time in which an error may be taken for the previous content's.
+      await delay(20 * MINUTE);
+      if (early.length > 0) fail("a revision was live before the objects proved it", early[0]);
+
+      const store = await new HealthReader(new KubeClient(server), sharedAbortController().signal).fleet([]);
+      const { statuses } = viewOf(
+        select(store, EVERYTHING),
+        { store, now: Date.now(), criteria: {}, notes: [] },
+        false,
+      );
+      const [shown, tracked] = [statuses, running.tracker.statuses()].map((some) => new Set(some.map(presentOf)));
+      if (!isDeepStrictEqual(shown, tracked))
+        fail("the tracker differs from a fresh show", { shown: [...shown], tracked: [...tracked] });
+      return proven.size;
+    } finally {
+      running.stop();
+    }
+  });
+}
+
+test(`in ${COUNT} histories of a real Fleet under faults, the tracker is never early, and ends equal to show`, async () => {
+  let proven = 0;
+  for (let seed = 0; seed < COUNT; seed++) proven += await history(seed);
+  expect(proven).toBeGreaterThan(COUNT);
+});
+
+test.each([
+  ["the ordered read", () => false, "a revision was live before the objects proved it"],
+  [
+    "looking again when something falls due",
+    () => {
+      const { refresh } = Tracker.prototype;
+      const startedAt = new WeakMap();
+      return vi.spyOn(Tracker.prototype, "refresh").mockImplementation(function () {
+        startedAt.set(this, startedAt.get(this) ?? Date.now());
+        return Date.now() - startedAt.get(this) < 10 * MINUTE ? refresh.call(this) : delay(MINUTE);
+      });
+    },
+    "the tracker differs from a fresh show",
+  ],
+])("the histories fail without %s", async (_, mutate, what) => {
+  const confirms = mutate();
+  const histories = async () => {
+    for (let seed = 0; seed < 1000; seed++) await history(seed, confirms);
+  };
+  await expect(histories().finally(() => vi.restoreAllMocks())).rejects.toMatchObject({ what });
+});
