@@ -12,6 +12,7 @@ import { latest } from "../fleet/message.ts";
 import { resourceName } from "../kube/kind.ts";
 import type { KubeObject, Model } from "../kube/model.ts";
 import { FLEET_ROLLOUT } from "../record/fleet-rollout.ts";
+import { checkHeap } from "../store/capacity.ts";
 import type { Store } from "../store/store.ts";
 import type { ObjectChange } from "../store/table.ts";
 import { pause } from "../timing.ts";
@@ -248,6 +249,7 @@ export class Tracker {
 
   #judge(entry: Entry): void {
     const { subject, status: before, watched } = entry;
+    checkHeap();
     const startedAt = performance.now();
     const look = this.#options.selects(subject) ? this.#look(entry) : undefined;
     const proven = look?.judgement?.status.verdict === "live" ? this.#proven(entry, look, look.judgement) : look;

@@ -9,6 +9,7 @@ import { byGravity } from "../../../functions/lib/rollout/finding.ts";
 import { contextOf, judge, judgeCluster, recorded } from "../../../functions/lib/rollout/judge.ts";
 import { chosenClusters } from "../../../functions/lib/rollout/selection.ts";
 import { absenceOf, type Subject } from "../../../functions/lib/rollout/subject.ts";
+import { checkHeap } from "../../../functions/lib/store/capacity.ts";
 import type { Evidence, JudgingFlags } from "../commands/judging.ts";
 import { clusterText, rolloutText } from "./detail-text.ts";
 import { fleetText } from "./fleet-text.ts";
@@ -31,6 +32,7 @@ export function viewOf(
   const chosen = criteria.clusters && new Set(chosenClusters(store, criteria.clusters));
   const statuses: Status[] = [];
   for (const subject of subjects) {
+    checkHeap();
     const cluster = subject.kind === CLUSTER.kind ? store.table(CLUSTER).get(subject) : undefined;
     const judgement = cluster
       ? undefined
