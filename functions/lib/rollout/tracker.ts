@@ -26,8 +26,8 @@ import { type Subject, subjectOf, subjectsIn, type Tables } from "./subject.ts";
 
 /** A burst of changes is judged once. */
 const GATHER_MS = 25;
-/** After it was judged, a subject rests for this many times as long as that took, so a large one costs little. */
-const REST_FACTOR = 200;
+/** Judging takes a few microseconds for each cluster, so a source on thousands rests between looks. */
+const REST_MS_PER_CLUSTER = 0.5;
 const MAX_REST_MS = 1000;
 const MAX_SLEEP_MS = 60_000;
 /** Other work, such as a scrape, waits no longer than this and one subject's judging. */
@@ -250,12 +250,12 @@ export class Tracker {
   #judge(entry: Entry): void {
     const { subject, status: before, watched } = entry;
     checkHeap();
-    const startedAt = performance.now();
     const look = this.#options.selects(subject) ? this.#look(entry) : undefined;
     const proven = look?.judgement?.status.verdict === "live" ? this.#proven(entry, look, look.judgement) : look;
     if (look && !proven) return;
     const { status, recheckAt = 0, judgement } = proven ?? {};
-    const restsUntil = Date.now() + Math.min(REST_FACTOR * (performance.now() - startedAt), MAX_REST_MS);
+    const restsUntil =
+      Date.now() + Math.min(REST_MS_PER_CLUSTER * (judgement?.rollout.clusters.length ?? 0), MAX_REST_MS);
     Object.assign(entry, { status, memory: judgement?.memory, watched: true, dueAt: recheckAt, restsUntil });
     if (!status) this.#entries.delete(scopeKey(subject));
     if (status || before)
