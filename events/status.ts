@@ -106,8 +106,8 @@ export const memorySchema = z.object({
   /** When that revision came to be wanted, in milliseconds, if we saw it happen. */
   wantedAt: z.number().optional(),
   lastLive: lastLiveSchema.optional(),
-  /** The revision with which a trouble began that has not been seen to end. */
-  trouble: z.object({ revision: z.string(), type: z.enum(WARNING_TYPES) }).optional(),
+  /** The revision with which a trouble began that has not been seen to end, and a digest of its cause. */
+  trouble: z.object({ revision: z.string(), cause: z.string() }).optional(),
   /** The errors and doubts that are being timed, oldest first. */
   timers: z.array(timerSchema),
 });

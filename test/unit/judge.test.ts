@@ -293,10 +293,10 @@ describe("the grace", () => {
     expect(await verdicts(gate(), ...looks)).toEqual(["waits", "waits", "waits", "failed"]);
   });
 
-  test("does not run for an error that is unchanged since the content before, until that has stalled", async () => {
+  test("does not run for an error that is unchanged since the content before, until Helm has had its time", async () => {
     const looks = [
       [0, { ...failing(refused(-5)), job: gitJob(release) }],
-      ...[5, 300, 905].map((seconds) => [seconds, failing(fix(refused(-5)))]),
+      ...[5, 360, 365].map((seconds) => [seconds, failing(fix(refused(-5)))]),
     ];
     expect(await verdicts(gate(), ...looks)).toEqual(["waits", "waits", "waits", "failed"]);
   });
@@ -331,6 +331,19 @@ describe("the grace", () => {
     expect(judged(old).status.verdict).toBe("failed");
     expect(await verdicts(gate(), [0, old], [59, old], [60, old])).toEqual(["waits", "waits", "failed"]);
     expect(await verdicts(gate({ revision: OLD }), [0, old], [60, old])).toEqual(["waits", "failed"]);
+  });
+
+  test("outlasts Helm's timeout where an agent may still be applying a commit that was reverted", async () => {
+    const slow = { bundle: oneBehind, a: { spec: { stagedOptions: { helm: { timeoutSeconds: 300 } } } } };
+    expect(await verdicts(gate(), ...[0, 359, 360].map((seconds) => [seconds, slow]))).toEqual([
+      "waits",
+      "waits",
+      "live",
+    ]);
+    const counted = changed(oneBehind, condition("Ready", "OutOfSync(1) [Cluster w/a]", { lastUpdateTime: timeAt(1) }));
+    const bundle = changed(counted, { status: { summary: { nonReadyResources: [{ name: "w/a" }] } } });
+    const back = { bundle, "cluster a": { status: { agent: { lastSeen: timeAt(200) } } } };
+    expect(await verdicts(gate(), [2, { bundle }], [120, { bundle }], [200, back])).toEqual(["waits", "waits", "live"]);
   });
 
   test("lets deployments that are done pass without their Bundle's count", async () => {
@@ -447,6 +460,11 @@ describe("causes", () => {
       memory = judgement.memory;
       return judgement.status;
     });
+    const otherError = { repo: { status: jobFailure("2".repeat(40), "no such chart").repo }, jobs: false };
+    expect(judge(memory, storeWith(otherError), WEB, at(3)).status).toMatchObject({
+      verdict: "failed",
+      troubleBeganWith: null,
+    });
     expect(statuses).toMatchObject(
       [null, null, OLD].map((troubleBeganWith) => ({ troubleBeganWith, lastLive: { revision: NEW, at: null } })),
     );
@@ -472,18 +490,59 @@ describe("a gate", () => {
     { repo: changed(changed(polled(seconds), { spec: { revision: "v1" } }), more) },
   ];
 
-  test("wants a poll before it believes a tag, unless an edit has just made Fleet clone it", async () => {
-    expect(await verdicts(gate({ revision: "v1" }), tagged(0), [5, tagged(0)[1]], tagged(15))).toEqual([
+  const pinned = (seconds, pollingInterval = "1h") => ({
+    metadata: {
+      generation: 2,
+      managedFields: [{ time: timeAt(seconds), fieldsV1: { "f:spec": { "f:revision": {} } } }],
+    },
+    spec: { pollingInterval },
+    status: { observedGeneration: 2, pollingCommit: NEW },
+  });
+  const later = (seconds, [, patches]) => [seconds, patches];
+
+  test.each(["v1", undefined])("wants a poll before it believes a tag, asked as %s", async (revision) => {
+    expect(await verdicts(gate({ revision }), tagged(0), later(5, tagged(0)), tagged(15))).toEqual([
       "waits",
       "waits",
       "live",
     ]);
-    const justEdited = {
-      metadata: { generation: 2, managedFields: [{ time: timeAt(1) }] },
-      status: { observedGeneration: 2 },
-    };
-    expect(await verdicts(gate({ revision: "v1" }), [5, tagged(0, justEdited)[1]])).toEqual(["live"]);
     expect(await verdicts(gate({ revision: NEW }), tagged(0))).toEqual(["live"]);
+  });
+
+  test.each([0, 1])(
+    "believes a tag that was edited %i s after the last poll, when the next is far off",
+    async (seconds) => {
+      expect(await verdicts(gate({ revision: "v1", byTag: true }), later(5, tagged(0, pinned(seconds))))).toEqual([
+        "live",
+      ]);
+    },
+  );
+
+  test("does not sit out a timeout for a poll that comes after it", async () => {
+    const [, rerun] = tagged(0, pinned(-3600));
+    const look = (revision) => gate({ revision, timeoutMs: 600_000 }).look(storeWith(rerun), at(5));
+    expect(await look("v1")).toMatchObject({
+      final: true,
+      unproven: true,
+      reason: expect.stringContaining("give the tag's commit"),
+    });
+    expect(await look(undefined)).toMatchObject({
+      verdict: "live",
+      revision: NEW,
+      notes: [expect.stringContaining("may have moved")],
+    });
+  });
+
+  test("takes no commit for live while an edited tag runs under the commit of the one before", async () => {
+    const [, retagged] = tagged(0, pinned(3));
+    expect(judged(retagged).status).toMatchObject({
+      verdict: "progressing",
+      unproven: true,
+      health: "healthy",
+      lastLive: null,
+    });
+    expect(await verdicts(gate({ revision: NEW }), [5, retagged])).toEqual(["waits"]);
+    expect(await gate({ revision: OLD }).look(storeWith(retagged), at(5))).toMatchObject({ verdict: "progressing" });
   });
 
   test.each([

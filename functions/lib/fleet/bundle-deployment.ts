@@ -39,6 +39,8 @@ export interface BundleDeployment extends KubeObject {
   /** The content hash in its `stagedDeploymentID`, such as `s-ee9d…`. A HelmOp's deployments have none. */
   readonly stagedContent: string;
   readonly stagedChartVersion: string;
+  /** How long Helm may wait for a hook or for resources, where the options say. The agent reports nothing meanwhile. */
+  readonly helmTimeoutMs: number;
   /** Its agent has been given the staged content. */
   readonly released: boolean;
   /** Its agent has yet to copy a changed Secret or ConfigMap of its `downstreamResources`. */
@@ -82,7 +84,9 @@ const rawSchema = z.object({
     downstreamResourcesGeneration: count,
     offSchedule: flag,
     paused: flag,
-    stagedOptions: z.object({ helm: z.object({ version: z.string().nullish() }).nullish() }).nullish(),
+    stagedOptions: z
+      .object({ helm: z.object({ version: z.string().nullish(), timeoutSeconds: count }).nullish() })
+      .nullish(),
   }),
   status: struct({
     appliedDeploymentID: text,
@@ -163,6 +167,7 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     nonModified: status.nonModified,
     stagedContent: intern(spec.stagedDeploymentID.split(":", 1)[0] ?? ""),
     stagedChartVersion: intern(spec.stagedOptions?.helm?.version ?? ""),
+    helmTimeoutMs: 1000 * (spec.stagedOptions?.helm?.timeoutSeconds ?? 0),
     released: spec.deploymentID !== "" && spec.deploymentID === spec.stagedDeploymentID,
     copiesLag: status.downstreamResourcesGeneration < spec.downstreamResourcesGeneration,
     release: !applied && failing.length > 0 ? releaseOf(raw, since) : undefined,

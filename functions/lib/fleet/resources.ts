@@ -96,6 +96,11 @@ export interface SummaryEntry {
   readonly badResources: readonly BadResource[];
 }
 
+export function clusterIn(entryName: string): { namespace: string; name: string } {
+  const [namespace = "", name = ""] = entryName.split("/");
+  return { namespace, name };
+}
+
 /** Whether an apply error only says that another Bundle is not ready, or not there yet. */
 export function isAboutDependency(message: string): boolean {
   return /^dependent bundle\(s\)|^(?:list bundledeployments: )?no bundles matching labels/.test(message);

@@ -8,7 +8,7 @@ import { storedCounters, unknownCounter } from "./counts.ts";
 import { type Fault, faultOf, lastUpdate, latest, timedConditions } from "./message.ts";
 import { type SummaryEntry, summaryEntrySchema } from "./resources.ts";
 import { measured } from "./size.ts";
-import { createdAt, type Deletion, deletionOf, duration, editedAt, timedMetadata } from "./times.ts";
+import { createdAt, type Deletion, deletionOf, duration, editedAt, timedMetadata, writtenAt } from "./times.ts";
 
 /** A GitRepo or a HelmOp. */
 export interface Source extends KubeObject {
@@ -37,6 +37,8 @@ export interface Source extends KubeObject {
   readonly isTarball: boolean;
   /** `spec.revision`, or a HelmOp's `spec.helm.version`, which can be a range. */
   readonly pin: string;
+  /** No edit of `spec.revision` is later than this, where managedFields tell. */
+  readonly pinnedAt: number | undefined;
   /** The latest commit that Fleet has learnt of, by poll or webhook. */
   readonly head: string;
   /** The commit that Fleet has started a Job for, or the chart version that it has resolved. */
@@ -168,6 +170,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       isTarball:
         !git && (/\.tgz$/i.test(spec.helm.chart) || (spec.helm.repo === "" && /^https?:/.test(spec.helm.chart))),
       pin: git ? spec.revision : spec.helm.version,
+      pinnedAt: writtenAt(metadata, ["spec", "revision"]),
       head: headOf(raw),
       commit: git ? status.commit : status.version,
       pollIntervalMs: git ? gitPollIntervalOf(raw) : spec.pollingInterval || undefined,

@@ -5,6 +5,7 @@ import { refKey } from "../kube/kind.ts";
 import { byGravity, type Finding } from "./finding.ts";
 
 const NAMED = 3;
+export const PREDATES = "from before this revision";
 
 /** A finding, and the cluster that it is about, if it is about one. */
 export interface Sighting {

@@ -25,8 +25,8 @@ export interface Timed {
   readonly apply?: { readonly error: string; readonly content: string; readonly leftOver: boolean } | undefined;
   /** It may be older than the content that waits, and no time in the objects tells. */
   readonly undated?: boolean | undefined;
-  /** It need not last for the whole grace. */
-  readonly atMostMs?: number | undefined;
+  /** How long it must last, where that is not just the grace. `mayBeOld` is for an error that may be left over. */
+  limitMs?(graceMs: number, mayBeOld: boolean): number;
 }
 
 /** Why a revision is not live. */

@@ -1,3 +1,4 @@
+import { hash } from "node:crypto";
 import type { ClusterStatus, Health, LastLive, Memory, RolloutStatus, Warning } from "../../../events/status.ts";
 import { type Cluster, displayName } from "../fleet/cluster.ts";
 import { DEFAULT_CHECK_IN_MS, fleetSettings } from "../fleet/fleet-config.ts";
@@ -9,7 +10,7 @@ import { revisionOf } from "./rules/bundle.ts";
 import { clusterFindings } from "./rules/cluster.ts";
 import type { Context } from "./rules/context.ts";
 import { applyErrorOf } from "./rules/deployment.ts";
-import { doubtsAbout, notesOn, type OldFleet } from "./rules/doubts.ts";
+import { commitDoubt, doubtsAbout, notesOn, type OldFleet } from "./rules/doubts.ts";
 import { isSuspended } from "./rules/placements.ts";
 import { type Rollout, rolloutOf } from "./rules/rollout.ts";
 import { type ClusterChoice, chosenClusters } from "./selection.ts";
@@ -23,11 +24,12 @@ const MAX_BEHIND = 10;
 const SKEW_MS = 2000;
 /** Troubles that stay in place when a new revision comes. */
 const INHERITED: readonly Finding["type"][] = ["modified", "not-ready", "deploy-error", "bundle-error"];
-const CAUSED_BY_REVISIONS: readonly Finding["type"][] = ["job-failed", ...INHERITED];
 
 /** What is asked, and how. By default: is it live on every cluster? */
 export interface Criteria extends Threshold {
   readonly clusters?: ClusterChoice | undefined;
+  /** The question is about a pinned tag, whichever commit it names. */
+  readonly byTag?: boolean | undefined;
   readonly graceMs?: number | undefined;
   /** In place of Fleet's own setting. */
   readonly checkInMs?: number | undefined;
@@ -103,22 +105,23 @@ export function judge(
   const timers = new Timers({ now, graceMs, before: before?.timers ?? [], sameRevision, watched, once, notBefore });
   const obstacles = timedObstacles(rollout, timers);
   const against = decisive(rollout, obstacles, criteria);
-  const doubts =
+  const timedDoubts =
     against.length > 0 || once
       ? []
       : doubtsAbout(rollout, graceMs, oldFleet).flatMap((doubt) => afterTiming(doubt, timers));
+  const doubts = [...timedDoubts, ...(against.length > 0 || criteria.byTag ? [] : commitDoubt(rollout))];
+  const warnings = warningsOf(sightingsIn(rollout, obstacles, timers, wantedAt));
   const { verdict, reason } = verdictOf([...against, ...doubts]);
 
-  const warnings = warningsOf(sightingsIn(rollout, obstacles, timers, wantedAt));
   const isProven = verdict === "live" && obstacles.length === 0 && !criteria.clusters;
   const lastLive = lastLiveOf(
     before?.lastLive,
     isProven ? rollout.revision : runByAll(rollout),
     isProven && watched ? now : undefined,
   );
-  const type = warnings.find((warning) => isTrouble(warning) && CAUSED_BY_REVISIONS.includes(warning.type))?.type;
-  const isSameTrouble = type ? type === before?.trouble?.type : verdict !== "live";
-  const trouble = isSameTrouble ? before?.trouble : type && { revision, type };
+  const cause = blameOf(warnings, rollout);
+  const isSameTrouble = cause ? cause === before?.trouble?.cause : verdict !== "live";
+  const trouble = isSameTrouble ? before?.trouble : cause === undefined ? undefined : { revision, cause };
   const status: RolloutStatus = {
     kind: source?.kind ?? "Bundle",
     namespace: subject.namespace,
@@ -139,7 +142,7 @@ export function judge(
     targetedClusters: rollout.targeted.atLeast,
     behind: namesOf(clusters.filter(({ live }) => !live)).slice(0, MAX_BEHIND),
     lastLive: lastLive ?? null,
-    troubleBeganWith: (type && trouble?.revision !== revision && trouble?.revision) || null,
+    troubleBeganWith: (cause && trouble?.revision !== revision && trouble?.revision) || null,
     notes: verdict === "live" ? notesOn(rollout, oldFleet) : [],
     warnings,
   };
@@ -212,6 +215,14 @@ function healthOf(
   if (troubles.length > 0) return { health: "troubled", since: timeText(earliest(troubles.map(findingOf))) };
   if (obstacles.some(({ finding }) => finding.health !== "suspended")) return { health: "progressing", since: null };
   return { health: warnings.some(({ health }) => health === "suspended") ? "suspended" : "healthy", since: null };
+}
+
+/** A digest of the worst trouble that a revision can bring. A failed Job has none until the GitRepo tells its cause. */
+function blameOf(warnings: readonly Warning[], { source }: Rollout): string | undefined {
+  const blamed = warnings.find(
+    (one) => isTrouble(one) && (one.type === "job-failed" ? source?.jobFailed : INHERITED.includes(one.type)),
+  );
+  return blamed && hash("sha1", blamed.cause, "base64");
 }
 
 /** After a failed Job, every cluster can still be shown to run the commit before. */

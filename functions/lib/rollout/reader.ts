@@ -5,6 +5,7 @@ import type { BundleDeployment } from "../fleet/bundle-deployment.ts";
 import { FLEET_CONFIG, FLEET_CONFIG_NAME, FLEET_NAMESPACE, fleetSettings } from "../fleet/fleet-config.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO, HELM_OP } from "../fleet/kinds.ts";
 import { deploymentsIn } from "../fleet/labels.ts";
+import { clusterIn } from "../fleet/resources.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
@@ -225,7 +226,6 @@ export function clustersNamedIn(store: Pick<Store, "table">): ObjectRef[] {
     .all()
     .flatMap(({ nonReadyTargets }) => nonReadyTargets);
   return [...new Set([...[...labelled].map(refKey), ...targets.map(({ name }) => name)])]
-    .map((key) => key.split("/"))
-    .map(([namespace = "", name = ""]) => ({ namespace, name }))
+    .map(clusterIn)
     .filter(({ namespace, name }) => namespaceName.safeParse(namespace).success && objectName.safeParse(name).success);
 }

@@ -1,5 +1,4 @@
 import type { Timer } from "../../../events/status.ts";
-import { STALL_MS } from "./clock.ts";
 import type { Timed } from "./finding.ts";
 
 export interface TimerOptions {
@@ -48,7 +47,6 @@ export class Timers {
     return timer;
   }
 
-  /** An error that is left over says nothing of the new content, whose hooks may be slow, until that has stalled. */
   hasRunOut(timed: Timed): boolean {
     const { now, graceMs, sameRevision, watched, once, notBefore } = this.#options;
     const [known, timer] = [this.#before.get(timed.key), this.note(timed)];
@@ -56,8 +54,7 @@ export class Timers {
     const from = (goesOn ? known?.startedAt : undefined) ?? (watched ? now : (timed.from ?? now));
     timer.startedAt = Math.min(Math.max(from, notBefore), now);
     const mayBeOld = timer.leftOver || (once && timed.undated);
-    const endsAt =
-      timer.startedAt + (mayBeOld ? Math.max(graceMs, STALL_MS) : Math.min(graceMs, timed.atMostMs ?? graceMs));
+    const endsAt = timer.startedAt + (timed.limitMs?.(graceMs, mayBeOld === true) ?? graceMs);
     if (endsAt > now) this.nextChange = Math.min(this.nextChange, endsAt);
     return endsAt <= now;
   }

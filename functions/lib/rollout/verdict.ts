@@ -1,5 +1,5 @@
 import type { Verdict } from "../../../events/status.ts";
-import { byCause, withClusters } from "./causes.ts";
+import { byCause, PREDATES, withClusters } from "./causes.ts";
 import { blocked, type Obstacle, pending, worst } from "./finding.ts";
 import { isSuspended, type Placement } from "./rules/placements.ts";
 import type { Rollout } from "./rules/rollout.ts";
@@ -54,5 +54,5 @@ export function verdictOf(obstacles: readonly Located[]): { verdict: Verdict; re
   if (!first) return { verdict: "live", reason: "" };
   const [cause] = byCause(obstacles.filter(({ verdict }) => verdict === first.verdict));
   const verdict = first.verdict === "failing" || first.verdict === "doubt" ? "progressing" : first.verdict;
-  return { verdict, reason: cause ? withClusters(cause) : "" };
+  return { verdict, reason: cause ? withClusters(cause) + (cause.predates ? ` (${PREDATES})` : "") : "" };
 }

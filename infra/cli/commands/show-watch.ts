@@ -11,6 +11,7 @@ import { Tracker } from "../../../functions/lib/rollout/tracker.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { Watch } from "../../../functions/lib/store/watch.ts";
 import { pause } from "../../../functions/lib/timing.ts";
+import { viewJson } from "../output/health-json.ts";
 import { jsonText, printable } from "../output/terminal.ts";
 import { render, viewOf } from "../output/view.ts";
 import { confirmNamespaces, criteriaOf, type JudgingFlags, namesOne } from "./judging.ts";
@@ -20,6 +21,7 @@ const CHECK_MS = 250;
 const REDRAW_MS = 5000;
 /** Drawing takes no more than this share of a core. */
 const DRAWING_SHARE = 0.1;
+const TIMES = ["asOf", "since", "lastCheckIn"];
 const CLEAR_SCREEN = "\u001b[H\u001b[2J";
 
 /** `show -w`: redraws a terminal, and prints the view to anything else each time that it changes. */
@@ -69,16 +71,22 @@ export async function keepShowing(
     await confirmNamespaces(client, selection, subjectsIn(store), signal);
   };
   const redraws = process.stdout.isTTY === true && flags.output !== "json";
-  const text = (): string => {
+  /** The view, and what is the same for as long as only ages change in it. */
+  const draw = (): { text: string; gist: string } => {
     const reason = tracker.blindness && (failure ? messageOf(failure) : tracker.blindness);
     const subjects = subjectsIn(store).filter(selects);
     const unknown = reason ?? (named && subjects.length === 0 ? "it was deleted" : undefined);
-    if (unknown) return flags.output === "json" ? jsonText({ error: unknown }) : `Cannot tell: ${printable(unknown)}\n`;
+    if (unknown)
+      return {
+        text: flags.output === "json" ? jsonText({ error: unknown }) : `Cannot tell: ${printable(unknown)}\n`,
+        gist: unknown,
+      };
     const evidence = { store, now: flags.asOf ?? Date.now(), criteria, notes: [] };
-    return render(
-      viewOf(subjects, evidence, namesOne(selection), (subject) => tracker.latest(subject)?.memory),
-      flags.output,
-    );
+    const view = viewOf(subjects, evidence, namesOne(selection), (subject) => tracker.latest(subject)?.memory);
+    return {
+      text: render(view, flags.output),
+      gist: JSON.stringify(viewJson(view), (key, value) => (TIMES.includes(key) ? undefined : value)),
+    };
   };
   for (let restMs = CHECK_MS; !signal.aborted && process.stdout.writable; await pause(restMs, signal)) {
     const { blindness } = tracker;
@@ -94,10 +102,11 @@ export async function keepShowing(
     await tracker.refresh();
     if (shown === "" && !blindness) await refuseMistakes();
     [changed, drawnAt] = [false, Date.now()];
-    const view = text();
-    if (redraws) process.stdout.write(CLEAR_SCREEN + view);
-    else if (view !== shown) process.stdout.write(shown === "" || flags.output === "json" ? view : `\n${view}`);
-    [shown, restMs] = [view, Math.max((performance.now() - startedAt) / DRAWING_SHARE, CHECK_MS)];
+    const { text, gist } = draw();
+    const parting = shown === "" || flags.output === "json" ? "" : `\n--- ${new Date().toISOString()}\n`;
+    if (redraws) process.stdout.write(CLEAR_SCREEN + text);
+    else if (gist !== shown) process.stdout.write(parting + text);
+    [shown, restMs] = [gist, Math.max((performance.now() - startedAt) / DRAWING_SHARE, CHECK_MS)];
   }
   process.exit();
 }

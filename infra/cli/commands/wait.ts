@@ -2,7 +2,7 @@ import { messageOf, Problem } from "../../../functions/lib/errors.ts";
 import { GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
 import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import { Unreachable } from "../../../functions/lib/kube/transport.ts";
-import { judge, recorded } from "../../../functions/lib/rollout/judge.ts";
+import { type Criteria, judge, recorded } from "../../../functions/lib/rollout/judge.ts";
 import { HealthReader } from "../../../functions/lib/rollout/reader.ts";
 import { isEverything, type Name, NoMatch, type Selection, select } from "../../../functions/lib/rollout/selection.ts";
 import type { Subject } from "../../../functions/lib/rollout/subject.ts";
@@ -19,6 +19,7 @@ import { outcomeText } from "../output/wait-text.ts";
 import { outcomeTable } from "../output/wide.ts";
 import { Gate } from "../wait/gate.ts";
 import { type Outcome, outcomeOf } from "../wait/outcome.ts";
+import { isCommit } from "../wait/revision.ts";
 import { Waiter } from "../wait/waiter.ts";
 import { checkChoice, criteriaOf, type JudgingFlags, namesOne, savedEvidence, selectionOf } from "./judging.ts";
 
@@ -110,8 +111,9 @@ function followed({ origin, branch }: Clone): Selection["follows"] {
   return { repository: origin, branch };
 }
 
-function waitCriteria(flags: WaitFlags): ReturnType<typeof criteriaOf> {
-  return { ...criteriaOf(flags), quorum: flags.minClusters, skipSuspended: flags.skipSuspended, graceMs: flags.grace };
+function waitCriteria(flags: WaitFlags): Criteria {
+  const { minClusters: quorum, skipSuspended, grace: graceMs, git, revision = "" } = flags;
+  return { ...criteriaOf(flags), quorum, skipSuspended, graceMs, byTag: git === undefined && !isCommit(revision) };
 }
 
 async function lookAtFiles(

@@ -1,7 +1,7 @@
 import ms from "ms";
 import type { ClusterName, ClusterStatus, Health, RolloutStatus, Status } from "../../../events/status.ts";
 import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
-import { someOf } from "../../../functions/lib/rollout/causes.ts";
+import { PREDATES, someOf } from "../../../functions/lib/rollout/causes.ts";
 import { type Finding, isTrouble, shortCommit } from "../../../functions/lib/rollout/finding.ts";
 import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
 import type { ClusterRow, DeploymentRow } from "./rows.ts";
@@ -88,7 +88,7 @@ export interface Bullet extends Pick<Finding, "message" | "since" | "health" | "
 export function remarkOn({ type, health, since, predates }: Bullet, now?: number): string {
   // That message has its age in it.
   const isDated = since !== undefined && now !== undefined && !(type === "agent-silent" && health === "troubled");
-  const remarks = [...(isDated ? [ageText(since, now)] : []), ...(predates ? ["from before this revision"] : [])];
+  const remarks = [...(isDated ? [ageText(since, now)] : []), ...(predates ? [PREDATES] : [])];
   return remarks.length > 0 ? ` (${remarks.join(", ")})` : "";
 }
 

@@ -6,9 +6,11 @@ import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
 import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
 import type { Placement } from "../../../functions/lib/rollout/rules/placements.ts";
 import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
+import { isRetagged, pinnedTag } from "../../../functions/lib/rollout/rules/source.ts";
 import { type Located, verdictOf } from "../../../functions/lib/rollout/verdict.ts";
 import type { Clone } from "../git/clone.ts";
-import { isHead, pinnedTag, refuseIfUnmatchable, unseenObstacle, wasHead } from "./revision.ts";
+import { hasPolledSince, nextPollAt, type Sight, tagReading } from "./polls.ts";
+import { isHead, refuseIfUnmatchable, unseenObstacle, wasHead } from "./revision.ts";
 
 /** A Job's failure shows a moment before its cause does. */
 const CAUSE_MS = 5000;
@@ -49,7 +51,8 @@ interface Moment {
 export class Gate {
   readonly #options: GateOptions;
   #asked: string | undefined;
-  #first: { readonly source: Source | undefined; readonly revision: string } | undefined;
+  #looked = false;
+  #first: Sight | undefined;
   /** What the asked revision stood for when it was last the head. */
   #resolved: string | undefined;
   #ancestry:
@@ -68,12 +71,14 @@ export class Gate {
   async look(judgement: Judgement, now: number): Promise<Answer> {
     const { rollout } = judgement;
     const { source } = rollout;
-    if (!this.#first) this.#refuseWrongQuestion(rollout, now);
-    this.#first ??= { source, revision: rollout.revision };
+    if (!this.#looked) this.#refuseWrongQuestion(rollout, now);
+    this.#looked = true;
+    this.#first ??= source && { source, revision: rollout.revision, live: judgement.status.verdict === "live" };
     this.#asked ??= (source && pinnedTag(source)) ?? (rollout.revision || undefined);
     const asked = this.#asked;
     if (!source || asked === undefined || isHead(source, rollout, asked)) {
-      const tag = source && this.#options.revision === pinnedTag(source) ? this.#options.revision : undefined;
+      const byTag = source && asked === pinnedTag(source) && (this.#options.revision === asked || isRetagged(source));
+      const tag = byTag ? asked : undefined;
       return this.#atHead(judgement, tag ?? rollout.revision, undefined, now);
     }
     if (await this.#holds(rollout.revision, asked, now)) return this.#atHead(judgement, asked, rollout.revision, now);
@@ -89,7 +94,7 @@ export class Gate {
     if (!afterPoll) return;
     if (source?.kind !== "GitRepo" || !source.pollIntervalMs || (source.head && !source.polledAt))
       throw new Problem(`--after-poll needs a GitRepo that tells when it was polled, which ${subject.name} does not`);
-    const dueInMs = (source.polledAt ?? now) + source.pollIntervalMs - now;
+    const dueInMs = nextPollAt({ ...source, polledAt: source.polledAt ?? now }, now) - now;
     if (now + dueInMs > deadline)
       throw new Problem(
         `--after-poll would time out: the next poll of ${subject.name} is due in ${Math.ceil(dueInMs / 1000)} s; raise --timeout, or lower its pollingInterval`,
@@ -145,28 +150,25 @@ export class Gate {
       final: false,
       unproven: true,
     });
-    if (this.#tagMayHaveMoved(source, rollout)) {
-      if (!once && source.polledAt)
-        return doubt("it looks live, but only the next poll can show whether the tag has moved");
+    const first = this.#asked === pinnedTag(source) ? this.#first : undefined;
+    const reading = first
+      ? tagReading(first, { source, revision: rollout.revision, live: true }, now, deadline)
+      : "done";
+    const why = "it looks live, but only the next poll can show whether the tag has moved";
+    if (reading === "will") return doubt(why);
+    if (reading === "late" && this.#options.revision !== undefined)
+      return {
+        ...doubt(`${why}, and none is due before the timeout; give the tag's commit in --revision`),
+        final: true,
+      };
+    if (reading !== "done")
       answer.notes = [
         ...answer.notes,
         "The tag may have moved since Fleet last read it; a commit in --revision rules that out.",
       ];
-    }
     return this.#options.afterPoll && !hasPolledSince(source, this.#live)
       ? doubt("it looks live, and waits for the next poll")
       : answer;
-  }
-
-  /** An edit makes a Job clone the tag at once. Otherwise nothing shows that it has moved until the next poll. */
-  #tagMayHaveMoved(source: Source, { revision }: Rollout): boolean {
-    const first = this.#first?.source;
-    if (!first || this.#options.revision === undefined || this.#options.revision !== pinnedTag(source)) return false;
-    const editedSincePoll =
-      first.unprocessed ||
-      (first.generation > 1 && (first.editedAt ?? 0) > (first.polledAt ?? Number.POSITIVE_INFINITY));
-    const changed = source.generation !== first.generation || revision !== this.#first?.revision;
-    return !editedSincePoll && !changed && !hasPolledSince(source, first);
   }
 
   #elsewhere({ status, rollout }: Judgement, source: Source, asked: string, now: number): Answer {
@@ -215,8 +217,4 @@ export class Gate {
       final,
     };
   }
-}
-
-function hasPolledSince({ polledAt, pollFault }: Source, then: Pick<Moment, "polledAt">): boolean {
-  return polledAt !== undefined && polledAt !== then.polledAt && !pollFault;
 }

@@ -3,7 +3,13 @@ import type { Source } from "../../../functions/lib/fleet/source.ts";
 import { blocked, type Obstacle, pending, progressing, shortCommit } from "../../../functions/lib/rollout/finding.ts";
 import { revisionOf } from "../../../functions/lib/rollout/rules/bundle.ts";
 import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
-import { isPinnedExactly, pollObstacle, refusal } from "../../../functions/lib/rollout/rules/source.ts";
+import {
+  isPinnedExactly,
+  isRetagged,
+  pinnedTag,
+  pollObstacle,
+  refusal,
+} from "../../../functions/lib/rollout/rules/source.ts";
 import { isSameVersion } from "../../../functions/lib/rollout/rules/version.ts";
 
 const COMMIT = /^[0-9a-f]{7,64}$/i;
@@ -14,9 +20,8 @@ function names({ kind }: Source, asked: string, revision: string): boolean {
   return asked === revision || (COMMIT.test(asked) && revision.startsWith(asked.toLowerCase()));
 }
 
-/** The tag in a GitRepo's `spec.revision` stands for whatever commit Fleet finds under it. */
-export function pinnedTag(source: Source): string | undefined {
-  return source.kind === "GitRepo" && source.pin !== "" && !isPinnedExactly(source) ? source.pin : undefined;
+export function isCommit(revision: string): boolean {
+  return COMMIT.test(revision);
 }
 
 export function isHead(source: Source, { revision, bundles }: Rollout, asked: string): boolean {
@@ -36,7 +41,7 @@ export function unseenObstacle(source: Source, { revision }: Rollout, asked: str
   const pinned = source.kind === "GitRepo" ? source.pin !== "" && source.pin !== asked : isPinnedExactly(source);
   const head = revision === "" ? "" : `; it is at ${shortCommit(revision)}`;
   const waiting =
-    pinned && !names(source, asked, source.pin)
+    pinned && !isRetagged(source) && !names(source, asked, source.pin)
       ? blocked(pending(`it is pinned to ${shortCommit(source.pin)}`))
       : progressing(`Fleet has not seen ${shortCommit(asked)} yet${head}`);
   return refusal(source) ?? pollObstacle(source) ?? waiting;

@@ -40,6 +40,7 @@ export interface Standing {
   readonly findings: readonly Finding[];
 }
 
+const USUAL_HELM_TIMEOUT_MS = 5 * 60_000;
 const DONE: Standing = { obstacle: undefined, findings: [] };
 
 /** Gives the surroundings of each deployment of a Bundle that Fleet has processed. */
@@ -119,8 +120,11 @@ function notApplied({ name, commit, paused, offSchedule }: BundleDeployment): Fi
 /** What an agent reports is timed from no earlier than the content that it has yet to apply. */
 function timedOn(deployment: BundleDeployment, what: string): Timed {
   const { release, since, generation } = deployment;
+  // An error that is left over says nothing of the new content, until Helm has had its time with that.
+  const limitMs = (graceMs: number, mayBeOld: boolean): number =>
+    graceMs + (mayBeOld ? Math.max(deployment.helmTimeoutMs, USUAL_HELM_TIMEOUT_MS) : 0);
   const undated = release !== undefined && release.at === undefined && generation !== 1;
-  return { key: `${what} ${refKey(deployment)}`, from: latest([since, release?.at]), undated };
+  return { key: `${what} ${refKey(deployment)}`, from: latest([since, release?.at]), undated, limitMs };
 }
 
 /** Its agent's error in applying content, whether or not that is what keeps it from being done. */

@@ -1,8 +1,9 @@
 import { latest } from "../../fleet/message.ts";
 import { someOf } from "../causes.ts";
-import { type Obstacle, pending } from "../finding.ts";
+import { type Obstacle, pending, progressing } from "../finding.ts";
 import { leftoversOf, resourceName } from "./deployment.ts";
 import type { Rollout } from "./rollout.ts";
+import { isRetagged } from "./source.ts";
 
 /** Up to Fleet 0.9 an agent reports the new content first, and whether it is ready a moment later. */
 const EARLY_AGENT_MS = 10_000;
@@ -18,10 +19,10 @@ function isEarly({ bundles }: Rollout, oldFleet: OldFleet | undefined): boolean 
 export function doubtsAbout(rollout: Rollout, graceMs: number, oldFleet: OldFleet | undefined): Obstacle[] {
   const { source, bundles, jobsUnseen } = rollout;
   const from = latest([source?.editedAt, ...bundles.flatMap(({ editedAt, since }) => [editedAt, since])]);
-  const doubt = (key: string, why: string, atMostMs?: number): Obstacle => ({
+  const doubt = (key: string, why: string, atMostMs = graceMs): Obstacle => ({
     verdict: "doubt",
     finding: pending(`it looks live, but ${why}`),
-    timed: { key, from, atMostMs },
+    timed: { key, from, limitMs: () => Math.min(graceMs, atMostMs) },
   });
   return [
     ...(jobsUnseen ? [doubt("jobs", `with its Job not seen that must stand for ${graceMs / 1000} s`)] : []),
@@ -29,6 +30,13 @@ export function doubtsAbout(rollout: Rollout, graceMs: number, oldFleet: OldFlee
       ? [doubt("agents", "on this old Fleet that must stand for some seconds", EARLY_AGENT_MS)]
       : []),
   ];
+}
+
+/** The Job of an edited tag runs at once, under the commit of the tag before. Only the next poll names its own. */
+export function commitDoubt({ source }: Rollout): Obstacle[] {
+  return source && isRetagged(source)
+    ? [progressing(`it runs ${source.pin}, whose commit only the next poll will show`)]
+    : [];
 }
 
 /** What a verdict of live does not cover. */

@@ -2,6 +2,7 @@ import type { ClusterName } from "../../../../events/status.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import { type Cluster, displayName } from "../../fleet/cluster.ts";
 import { CLUSTER } from "../../fleet/kinds.ts";
+import type { ObjectRef } from "../../kube/kind.ts";
 import type { Finding, Obstacle } from "../finding.ts";
 import { clusterOf, stopsOf } from "./cluster.ts";
 import type { Context } from "./context.ts";
@@ -53,7 +54,7 @@ export class Placements {
   }
 
   /** For a cluster that may have no deployment. */
-  named(namespace: string, name: string): Placement {
+  named({ namespace = "", name }: ObjectRef): Placement {
     const cluster = this.#context.store.table(CLUSTER).get({ namespace, name });
     const key = cluster?.deploymentNamespace || `${namespace}/${name}`;
     const known =

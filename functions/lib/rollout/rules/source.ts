@@ -38,6 +38,17 @@ export function isPinnedExactly({ kind, pin }: Source): boolean {
   return kind === "HelmOp" ? isExactVersion(pin) : /^(?:[0-9a-f]{40}|[0-9a-f]{64})$/.test(pin);
 }
 
+/** The tag in a GitRepo's `spec.revision` stands for whatever commit Fleet finds under it. */
+export function pinnedTag(source: Source): string | undefined {
+  return source.kind === "GitRepo" && source.pin !== "" && !isPinnedExactly(source) ? source.pin : undefined;
+}
+
+/** Its tag may have been edited since the last poll, and so its commit may be that of the tag before. */
+export function isRetagged(source: Source): boolean {
+  const { pollsApart, pinnedAt = 0, polledAt = pinnedAt } = source;
+  return pinnedTag(source) !== undefined && pollsApart && pinnedAt > polledAt;
+}
+
 /** Fleet polls `spec.revision` but clones `spec.branch`, and labels what it cloned with what it polled. */
 export function ignoresRevision({ kind, branch, pin }: Source): boolean {
   return kind === "GitRepo" && branch !== "" && pin !== "" && pin !== branch;

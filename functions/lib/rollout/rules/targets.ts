@@ -1,8 +1,10 @@
 import type { Bundle } from "../../fleet/bundle.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
-import { BUNDLE, BUNDLE_DEPLOYMENT } from "../../fleet/kinds.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER } from "../../fleet/kinds.ts";
 import { latest } from "../../fleet/message.ts";
+import { clusterIn } from "../../fleet/resources.ts";
+import { STALL_MS } from "../clock.ts";
 import { awaited, blocked, deleting, type Finding, type Obstacle, pending, planned, progressing } from "../finding.ts";
 import { absenceOf, subjectOf } from "../subject.ts";
 import { holdsOf, isClean, targetsOutsidePartitions, unprocessed, withoutLeftovers } from "./bundle.ts";
@@ -77,13 +79,22 @@ export function reachOf(bundle: Bundle, all: readonly BundleDeployment[], survey
 }
 
 /** Every deployment is done, and the Bundle does not say so. */
-function uncounted(bundle: Bundle, deployments: readonly BundleDeployment[], { clock }: Survey): Obstacle {
+function uncounted(bundle: Bundle, deployments: readonly BundleDeployment[], { clock, store }: Survey): Obstacle {
   const outside = targetsOutsidePartitions(bundle) > 0 ? holdsOf(bundle, clock).unstaged : undefined;
   if (outside) return blocked(outside);
-  // After a commit and its revert while an agent was away, nothing makes Fleet count again.
+  // After a commit and its revert while an agent was away, nothing makes Fleet count again. An agent that is still
+  // applying that commit looks the same until Helm's time is up, and one that is back checks in.
+  const isAway = bundle.nonReadyTargets.some(
+    ({ name }) => (store.table(CLUSTER).get(clusterIn(name))?.lastSeen ?? 0) < (bundle.since ?? 0),
+  );
+  const extraMs = deployments.reduce((most, { helmTimeoutMs }) => Math.max(most, helmTimeoutMs), isAway ? STALL_MS : 0);
   const from = latest([bundle.since, bundle.editedAt, ...deployments.map(({ since }) => since)]);
   const finding = pending(`Bundle ${bundle.name} does not count all of its targets as ready yet`);
-  return { verdict: "doubt", finding, timed: { key: `count ${bundle.name}`, from } };
+  return {
+    verdict: "doubt",
+    finding,
+    timed: { key: `count ${bundle.name}`, from, limitMs: (graceMs) => graceMs + extraMs },
+  };
 }
 
 function overlookedTargets(
@@ -94,9 +105,9 @@ function overlookedTargets(
   const namespaces = new Set(bundle.targeting ? deployments.map(({ namespace }) => namespace) : []);
   return overlookedMembers(bundle, (cluster) => namespaces.has(cluster.deploymentNamespace), store).map(
     ({ cluster, group }) => {
-      const placement = placements.named(cluster.namespace ?? "", cluster.name);
+      const placement = placements.named(cluster);
       const obstacle = awaited(
-        `deploy ${bundle.name} to this member of the group ${group.name}`,
+        `deploy ${bundle.name} to this member of the group ${group.name} (a forced update makes it look)`,
         latest([group.editedAt, cluster.editedAt]),
         clock,
       );
@@ -122,8 +133,7 @@ function missingTargets(
   const waiting = (message: string): Obstacle => (hold ? blocked(hold) : progressing(message));
   const absent = new Map<Placement, Obstacle>();
   for (const entry of bundle.nonReadyTargets) {
-    const [namespace = "", cluster = ""] = entry.name.split("/");
-    const placement = placements.named(namespace, cluster);
+    const placement = placements.named(clusterIn(entry.name));
     if (present.has(placement)) continue;
     const message = `${name} ${unseen ? `is ${entry.state}` : "has no deployment here yet"}`;
     const obstacle = placement.stop?.health === "suspended" ? blocked(placement.stop) : waiting(message);
@@ -134,7 +144,7 @@ function missingTargets(
 
   const unnamed = missing - absent.size;
   for (const cluster of chosen ?? []) {
-    const placement = placements.named(cluster.namespace ?? "", cluster.name);
+    const placement = placements.named(cluster);
     if (!present.has(placement) && !absent.has(placement))
       absent.set(placement, waiting(`${name} lacks deployments, and this may be one of its targets`));
   }
