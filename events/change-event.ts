@@ -1,4 +1,5 @@
 import * as z from "zod";
+import { observationSchema } from "./record.ts";
 import { type Scope, scopeSchema } from "./scope.ts";
 
 export const EVENT_SOURCE = "fleet-status";
@@ -22,6 +23,8 @@ export const changeEventSchema = z.object({
     cause: causeSchema,
     /** By resource, the last version that the forwarder saw: any state at least that new holds the change. */
     notOlderThan: z.record(z.string(), z.string().regex(/^\d{1,20}$/)).optional(),
+    /** For the slices of records, the sources that have drifted. A function does without a list that it cannot read. */
+    observed: z.array(observationSchema).optional().catch(undefined),
   }),
 });
 
@@ -29,6 +32,11 @@ export type Cause = z.infer<typeof causeSchema>;
 export type ChangeEvent = z.infer<typeof changeEventSchema>;
 export type SeenVersions = NonNullable<ChangeEvent["detail"]["notOlderThan"]>;
 
-export function changeEvent(slice: string, scope: Scope, cause: Cause, notOlderThan?: SeenVersions): ChangeEvent {
-  return { source: EVENT_SOURCE, "detail-type": slice, detail: { version: 1, scope, cause, notOlderThan } };
+export function changeEvent(
+  slice: string,
+  scope: Scope,
+  cause: Cause,
+  seen?: Pick<ChangeEvent["detail"], "notOlderThan" | "observed">,
+): ChangeEvent {
+  return { source: EVENT_SOURCE, "detail-type": slice, detail: { version: 1, scope, cause, ...seen } };
 }

@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { lastLiveSchema, memorySchema, rolloutStatusSchema } from "./status.ts";
+import { lastLiveSchema, memorySchema, rolloutStatusSchema, warningSchema } from "./status.ts";
 
 export const RECORD_VERSION = 1;
 
@@ -18,8 +18,18 @@ export const TRANSITION_TYPES = [
 export const STATES = ["progressing", "blocked", "suspended", "failed", "live", "degraded"] as const;
 
 const time = z.iso.datetime();
-/** A merge patch cannot store null, so an absent field is read as null. */
+/** A merge patch cannot store null, even inside a list, so an absent field is read as null. */
 const orNull = <T extends z.ZodType>(schema: T): z.ZodDefault<z.ZodNullable<T>> => schema.nullable().default(null);
+
+export const storedLastLiveSchema = orNull(lastLiveSchema.extend({ at: orNull(time) }));
+
+const storedStatusSchema = rolloutStatusSchema.extend({
+  revision: orNull(z.string()),
+  since: orNull(time),
+  liveClusters: orNull(z.int()),
+  lastLive: storedLastLiveSchema,
+  warnings: z.array(warningSchema.extend({ since: orNull(time) })),
+});
 
 /** One step in a source's story. A FleetRollout keeps the latest in `status.transitions`, oldest first. */
 export const transitionSchema = z.object({
@@ -35,7 +45,7 @@ export const transitionSchema = z.object({
   /** The revision has the same content as the one before, which was live. Only `live` can tell. */
   unchanged: z.boolean().optional(),
   /** The status then, with its lists and messages cut short. For `superseded`, the last of the replaced revision. */
-  status: rolloutStatusSchema,
+  status: storedStatusSchema,
 });
 
 /** One rollout. A time is absent where we did not see the thing happen. */
@@ -59,21 +69,15 @@ export const historyEntrySchema = z.object({
   unchanged: transitionSchema.shape.unchanged,
 });
 
-export const storedLastLiveSchema = orNull(lastLiveSchema.extend({ at: orNull(time) }));
-
 /**
  * The `status` of a FleetRollout: its source's status, cut short, and what we remember. Records outlive releases, so a
  * change that an earlier release could not read needs a new `version`. `status.notified` is the `notify` slice's.
  */
-export const recordStatusSchema = rolloutStatusSchema.extend({
+export const recordStatusSchema = storedStatusSchema.extend({
   version: z.literal(RECORD_VERSION),
   /** Of the source, as it was judged. */
   uid: z.string(),
   resourceVersion: z.string(),
-  revision: orNull(z.string()),
-  since: orNull(time),
-  liveClusters: orNull(z.int()),
-  lastLive: storedLastLiveSchema,
   /** Present only while the wanted revision is proven live. */
   liveRevision: z.string().optional(),
   /** Live of targeted, such as `3/4`, for `kubectl get`. */
@@ -88,13 +92,28 @@ export const recordStatusSchema = rolloutStatusSchema.extend({
   /** What one write hands to the next. It is no interface. */
   memory: z.object({
     timers: memorySchema.shape.timers,
-    /** When we saw the revision begin, or stop being live, in milliseconds. */
-    unsettledAt: z.number().optional(),
     /** What was last proven live: a digest of the content, and the number of clusters. */
     proven: z.object({ content: z.string(), clusters: z.int() }).optional(),
     /** When the writes so far will have been paid for, at one a minute, in milliseconds. */
     paidAt: z.number(),
   }),
+});
+
+const milliseconds = z.int().min(0).max(Date.UTC(9999, 0));
+
+/** What only a process that watches a source can know of it. It gives times, and proves no verdict. */
+export const observationSchema = z.object({
+  /** The source's. */
+  uid: z.string(),
+  at: milliseconds,
+  ...rolloutStatusSchema.pick({ revision: true, verdict: true, health: true }).shape,
+  /** When it saw the revision come to be wanted. */
+  wantedAt: milliseconds.optional(),
+  /** Since when it has seen that revision, verdict and health. */
+  since: milliseconds,
+  /** It saw them begin then, rather than found them so. */
+  sawChange: z.boolean(),
+  timers: memorySchema.shape.timers,
 });
 
 /** All that `rollout-record` reads of `status.notified`: transitions after this one are still owed, and are kept. */
@@ -105,3 +124,4 @@ export type Transition = z.infer<typeof transitionSchema>;
 export type State = (typeof STATES)[number];
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 export type RecordStatus = z.infer<typeof recordStatusSchema>;
+export type Observation = z.infer<typeof observationSchema>;

@@ -1,9 +1,23 @@
 import { clusterCounts } from "./cluster-counts/slice.ts";
 import { commitLabel } from "./commit-label/slice.ts";
 import { groupCount } from "./group-count/slice.ts";
+import type { AnySlice, RecordSlice } from "./lib/slice/record-slice.ts";
 import type { Slice } from "./lib/slice/slice.ts";
 import { namespaceAnnotation } from "./namespace-annotation/slice.ts";
 import { perClusterCounts } from "./per-cluster-counts/slice.ts";
+import { rolloutRecord } from "./rollout-record/slice.ts";
+
+/** These repair Fleet's own fields. */
+export const REPAIR_SLICES: readonly Slice[] = [
+  groupCount,
+  perClusterCounts,
+  commitLabel,
+  namespaceAnnotation,
+  clusterCounts,
+];
+
+/** These write FleetRollouts, and nothing of Fleet's. */
+export const RECORD_SLICES: readonly RecordSlice[] = [rolloutRecord];
 
 /** In the order of reports. */
-export const SLICES: readonly Slice[] = [groupCount, perClusterCounts, commitLabel, namespaceAnnotation, clusterCounts];
+export const SLICES: readonly AnySlice[] = [...REPAIR_SLICES, ...RECORD_SLICES];

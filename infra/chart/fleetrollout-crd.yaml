@@ -6,6 +6,7 @@ metadata:
   annotations:
     # Deleting a CRD deletes its objects, and records outlive the chart.
     helm.sh/resource-policy: keep
+    argocd.argoproj.io/sync-options: Prune=false,Delete=false
 spec:
   group: fleet-status.internal
   scope: Namespaced

@@ -1,6 +1,8 @@
 import { dump } from "js-yaml";
-import { resourceName } from "../../functions/lib/kube/kind.ts";
+import { type Kind, resourceName } from "../../functions/lib/kube/kind.ts";
+import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 import type { OwnedField } from "../../functions/lib/slice/owned.ts";
+import { type AnySlice, isRecordSlice, type RecordSlice } from "../../functions/lib/slice/record-slice.ts";
 import { inputsOf, type Slice, schemaFieldsOf, subresourceOf } from "../../functions/lib/slice/slice.ts";
 
 const HEADER = `# What each slice may do. \`npm run chart\` writes this file from the declarations in functions/.
@@ -8,6 +10,7 @@ const HEADER = `# What each slice may do. \`npm run chart\` writes this file fro
 #   schemas:   the CRDs whose schemas it reads
 #   patch:     what it patches
 #   mayChange: for each map on the way to an owned field, the keys that a patch may change
+#   records:   for a slice that writes FleetRollouts and nothing of Fleet's, its verbs on them
 `;
 
 const unique = <T>(values: readonly T[]): T[] => [...new Set(values)];
@@ -23,6 +26,19 @@ function keysByParent(owned: readonly OwnedField[]): Record<string, string[]> {
   return keys;
 }
 
+function readRule({ group, plural }: Kind, name?: string): object {
+  return { apiGroups: [group], resources: [plural], ...(name && { resourceNames: [name] }) };
+}
+
+function recordRightsOf({ reads, schemas = [], verbs }: RecordSlice): object {
+  const others = reads.filter(({ model }) => model !== FLEET_ROLLOUT);
+  return {
+    read: [readRule(FLEET_ROLLOUT), ...others.map(({ model, query }) => readRule(model, query.name))],
+    schemas: schemas.map(resourceName),
+    records: { ...readRule(FLEET_ROLLOUT), verbs },
+  };
+}
+
 function rightsOf(slice: Slice): object {
   const { targets } = slice;
   // What the slice asks for in the widest scope is all that it ever reads.
@@ -31,11 +47,7 @@ function rightsOf(slice: Slice): object {
     ...inputsOf(slice).map(({ model, locate }) => ({ model, name: locate({}).name })),
   ];
   return {
-    read: reads.map(({ model, name }) => ({
-      apiGroups: [model.group],
-      resources: [model.plural],
-      ...(name && { resourceNames: [name] }),
-    })),
+    read: reads.map(({ model, name }) => readRule(model, name)),
     schemas: unique(schemaFieldsOf(slice).map(({ kind }) => resourceName(kind))),
     patch: {
       apiGroups: unique(targets.models.map(({ group }) => group)),
@@ -46,6 +58,9 @@ function rightsOf(slice: Slice): object {
 }
 
 /** The text of slices.yaml, from which the chart makes the slices' RBAC rules and admission policies. */
-export function slicesYaml(slices: readonly Slice[]): string {
-  return HEADER + slices.map((slice) => dump({ [slice.name]: rightsOf(slice) }, { flowLevel: 3 })).join("\n");
+export function slicesYaml(slices: readonly AnySlice[]): string {
+  const rights = slices.map((slice) => ({
+    [slice.name]: isRecordSlice(slice) ? recordRightsOf(slice) : rightsOf(slice),
+  }));
+  return HEADER + rights.map((one) => dump(one, { flowLevel: 3 })).join("\n");
 }

@@ -3,6 +3,7 @@
 #   schemas:   the CRDs whose schemas it reads
 #   patch:     what it patches
 #   mayChange: for each map on the way to an owned field, the keys that a patch may change
+#   records:   for a slice that writes FleetRollouts and nothing of Fleet's, its verbs on them
 group-count:
   read:
     - {apiGroups: [fleet.cattle.io], resources: [clustergroups]}
@@ -81,3 +82,21 @@ cluster-counts:
     status.display: [readyBundles]
     status.summary: [ready, desiredReady, notReady, waitApplied, errApplied, outOfSync, modified, pending, waitingForDependency]
     status.resourceCounts: [ready, desiredReady, waitApplied, modified, orphaned, missing, unknown, notReady]
+
+rollout-record:
+  read:
+    - {apiGroups: [fleet-status.internal], resources: [fleetrollouts]}
+    - {apiGroups: [fleet.cattle.io], resources: [gitrepos]}
+    - {apiGroups: [fleet.cattle.io], resources: [helmops]}
+    - {apiGroups: [batch], resources: [jobs]}
+    - {apiGroups: [fleet.cattle.io], resources: [bundles]}
+    - {apiGroups: [fleet.cattle.io], resources: [bundledeployments]}
+    - {apiGroups: [fleet.cattle.io], resources: [clusters]}
+    - {apiGroups: [fleet.cattle.io], resources: [clustergroups]}
+    - {apiGroups: [''], resources: [configmaps], resourceNames: [fleet-controller]}
+  schemas:
+    - gitrepos.fleet.cattle.io
+  records:
+    apiGroups: [fleet-status.internal]
+    resources: [fleetrollouts]
+    verbs: [create, patch]

@@ -1,11 +1,17 @@
 # `helm upgrade --reuse-values` leaves out a value that is new in this file, so absent must mean the same as its default.
 
-# monitor: the pod watches and serves metrics, and has no right to write.
+# monitor: the pod watches and serves metrics, and has no right to write, unless you turn records on.
 # embedded: it also repairs status.
 # eventbridge: it watches and serves metrics, and Lambda functions repair.
 # Empty means embedded, except that a release that is a monitor stays one. Only Helm itself can see that:
 # with Argo CD or `helm template`, always name the mode.
 mode: ""
+
+# Keeps a FleetRollout for each GitRepo and HelmOp, with its history, and installs their CRD.
+# Null means on, except in mode monitor and in a dry run. With it, a monitor may write FleetRollouts and nothing else.
+records: null
+# Leaves the CRD to someone else, such as another release of this chart.
+skipCrd: false
 
 image:
   # The project publishes no image: build the Dockerfile beside this file and push it to your registry.

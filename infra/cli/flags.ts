@@ -8,8 +8,8 @@ import { isLabelValue, parseSelector, type Selector } from "../../functions/lib/
 import { DEFAULT_GRACE_MS } from "../../functions/lib/rollout/judge.ts";
 import type { Name } from "../../functions/lib/rollout/selection.ts";
 import type { Quorum } from "../../functions/lib/rollout/verdict.ts";
+import { type AnySlice, isRepairSlice } from "../../functions/lib/slice/record-slice.ts";
 import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
-import type { Slice } from "../../functions/lib/slice/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
 import type { Address } from "../daemon/server.ts";
 
@@ -35,8 +35,9 @@ const SLICE_NAMES = SLICES.map(({ name }) => name);
 /** setTimeout takes no more than 24.8 days. */
 const MAX_DURATION_MS = 24 * 86_400_000;
 
-export function chosenSlices({ slice }: Pick<SliceFlags, "slice">): readonly Slice[] {
-  return SLICES.filter(({ name }) => slice?.includes(name) ?? true);
+/** Records that nobody keeps are no drift, so a command that only checks leaves them out unless they are named. */
+export function chosenSlices({ slice }: Pick<SliceFlags, "slice">, keepsRecords: boolean): readonly AnySlice[] {
+  return SLICES.filter((one) => slice?.includes(one.name) ?? (keepsRecords || isRepairSlice(one)));
 }
 
 function refuse(reason: string): never {
@@ -93,6 +94,7 @@ function nameParser(kinds: readonly Kind[]): (text: string) => Name {
 }
 
 export const parseShown = repeatable(nameParser([GIT_REPO, HELM_OP, BUNDLE, CLUSTER]));
+export const parseSource = nameParser([GIT_REPO, HELM_OP]);
 export const parseAwaited = repeatable(nameParser([GIT_REPO, HELM_OP, BUNDLE]));
 
 function parseQuorum(text: string): Quorum {
@@ -132,6 +134,8 @@ export const FLAGS = {
     parsing(statedFleetVersion),
   ),
   dryRun: new Option("--dry-run", "report what is wrong, and write nothing"),
+  records: new Option("--records", "with --dry-run, still write the FleetRollouts"),
+  since: new Option("--since <duration>", "only what changed in this time, such as 1h").argParser(parseDuration),
   output: new Option("-o, --output <format>", "print for programs").choices(["json"]),
   format: new Option("-o, --output <format>", "for programs, every row, or a CI job's summary").choices([
     "json",

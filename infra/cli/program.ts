@@ -1,6 +1,6 @@
 import { Argument, Command, type Option } from "commander";
 import manifest from "../../package.json" with { type: "json" };
-import { FLAGS, parseAwaited, parseShown } from "./flags.ts";
+import { FLAGS, parseAwaited, parseShown, parseSource } from "./flags.ts";
 import { printableLines } from "./output/terminal.ts";
 
 const CLUSTER = [FLAGS.kubeconfig, FLAGS.context, FLAGS.namespace, FLAGS.allNamespaces];
@@ -77,6 +77,15 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
     .action(async (names, flags) => (await import("./commands/wait.ts")).wait(names, flags));
 
   command(
+    "history",
+    "List the recorded rollouts, newest first.",
+    [FLAGS.since, FLAGS.filename, ...CLUSTER, FLAGS.output],
+    ["history --since 1h", "history web -n fleet-default", "history -f fleetrollouts.yaml -o json"],
+  )
+    .argument("[name]", "NAME, or gitrepo/ or helmop/NAME", parseSource)
+    .action(async (name, flags) => (await import("./commands/history.ts")).history(name, flags));
+
+  command(
     "check",
     "Report what is wrong, and write nothing. Exits 0 for no drift, 1 for drift, 2 for trouble.",
     [FLAGS.filename, ...CLUSTER, ...COMPUTATION, FLAGS.output],
@@ -93,7 +102,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
   command(
     "run",
     "Keep repairing, in this one process.",
-    [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.sweepInterval, FLAGS.listen],
+    [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.records, FLAGS.sweepInterval, FLAGS.listen],
     ["run --context management --dry-run", "run -n fleet-default --listen 127.0.0.1:8080"],
   ).action(async (flags) => (await import("./commands/run.ts")).run(flags));
 

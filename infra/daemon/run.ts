@@ -1,4 +1,6 @@
 import { sharedAbortController } from "../../functions/lib/timing.ts";
+import { reconciling } from "./records/actions.ts";
+import { recordControllers } from "./records/controller.ts";
 import { Repairer } from "./repairer.ts";
 import { Service, type ServiceOptions } from "./service.ts";
 
@@ -9,11 +11,23 @@ export interface Running {
   stop(): Promise<void>;
 }
 
-/** Watches and repairs in one process. A `sweepEveryMs` of zero leaves the periodic sweep off. */
-export function repairing(options: ServiceOptions & { dryRun: boolean; sweepEveryMs: number }): Running {
+export interface RunOptions extends ServiceOptions {
+  readonly dryRun: boolean;
+  /** Records are written even in a dry run. */
+  readonly keepsRecords?: boolean | undefined;
+  /** Zero leaves the periodic sweep off. */
+  readonly sweepEveryMs: number;
+}
+
+/** Watches and repairs in one process. */
+export function repairing(options: RunOptions): Running {
   const stopped = sharedAbortController();
   const service = new Service(options, new Repairer({ ...options, signal: stopped.signal }));
   const { scheduler } = service.controller;
+  const dryRun = options.dryRun && !options.keepsRecords;
+  const recorders = recordControllers(options, (slice) =>
+    reconciling(slice, { ...options, dryRun, signal: stopped.signal }),
+  );
   options.telemetry.trackBacklog("queue", () => scheduler.waitingSince("queue"));
   const sweep = (): void => {
     service.watches.relist();
@@ -26,7 +40,7 @@ export function repairing(options: ServiceOptions & { dryRun: boolean; sweepEver
       clearInterval(sweeps);
       service.stopWatching();
       stopped.abort();
-      await scheduler.close(WRITE_GRACE_MS);
+      await Promise.all([scheduler, ...recorders].map((one) => one.close(WRITE_GRACE_MS)));
     },
   };
 }

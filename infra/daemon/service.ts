@@ -14,6 +14,7 @@ import { POLL_MS } from "../../functions/lib/store/watch.ts";
 import { backoffMs, pause, sharedAbortController } from "../../functions/lib/timing.ts";
 import type { Action } from "./action.ts";
 import { Controller } from "./controller.ts";
+import type { Recording } from "./records/controller.ts";
 import type { Telemetry } from "./telemetry.ts";
 import { Watches } from "./watches.ts";
 
@@ -25,6 +26,7 @@ export interface ServiceOptions {
   readonly scope: Scope;
   readonly settings: Settings;
   readonly telemetry: Telemetry;
+  readonly records?: Recording | undefined;
   /** To be watched for others than the slices. */
   readonly otherReads?: readonly Read[] | undefined;
   /** Why health cannot be judged at the moment, if the process reports it and cannot. */

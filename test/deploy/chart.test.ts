@@ -94,6 +94,7 @@ describe("rendering", () => {
       "clustergroups/status",
       "gitrepos/status",
       "helmops/status",
+      "fleetrollouts",
     ]);
     expect(JSON.stringify(objects)).not.toMatch(/"deployments"|cluster.x-k8s.io|--slice=commit-label/);
     expect(patchable(await rendered({ dryRun: true }))).toEqual([]);
@@ -247,7 +248,8 @@ describe("installed in mode embedded", () => {
     const run = await daemon(chart.podArgs, { node: NODE_24 });
     const stories = allStories(workspace);
     expect(await Promise.all(stories.map((story) => valuesIn(sandbox.admin, story)))).toEqual(stories.map(expectedIn));
-    expect((await run.stop()).stderr).not.toMatch(/"level":"(warn|error)"/);
+    // The stories' clusters and rollouts are in trouble, and the log says so.
+    expect((await run.stop()).stderr).not.toMatch(/"level":"(warn|error)"(?!.*"msg":"(cluster|rollout) changed")/);
   });
 
   test("the patches of every case pass the policy, and so does one for 2,000 clusters", async () => {
@@ -274,10 +276,9 @@ describe("installed in mode embedded", () => {
       ...clusterIds.map((_, index) => onCluster(index)),
     ]);
     const report = await cliJson(["backfill", "--kubeconfig", sandbox.kubeconfig(chart.functionsToken)]);
-    expect(report).toMatchObject({
-      code: 0,
-      totals: { patched: CASES.flatMap(({ drifted }) => drifted).length + 1, failed: 0 },
-    });
+    expect(report).toMatchObject({ code: 0, skipped: [], totals: { failed: 0 } });
+    const repairs = report.results.filter(({ kind, outcome }) => kind !== "FleetRollout" && outcome === "patched");
+    expect(repairs).toHaveLength(CASES.flatMap(({ drifted }) => drifted).length + 1);
     expect(Object.keys((await sandbox.admin.get(large)).status.perClusterResourceCounts)).toHaveLength(2000);
   });
 });

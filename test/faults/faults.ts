@@ -78,7 +78,7 @@ export class FaultyTransport {
 
   async send(request) {
     const { faults } = this;
-    const isWrite = request.method === "PATCH";
+    const isWrite = request.method !== "GET";
     if (this.killed) throw new Unreachable("killed");
     if (faults.strikes("slow request")) await delay(faults.someMs());
     if (faults.strikes("429")) return answer(429, 1);

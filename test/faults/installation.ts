@@ -2,8 +2,10 @@ import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { parseInvocation } from "../../functions/lib/lambda/invocation.ts";
 import { serve } from "../../functions/lib/lambda/serve.ts";
 import { reasonToRetry } from "../../functions/lib/reconcile/report.ts";
+import { watchedHealthReads } from "../../functions/lib/rollout/reads.ts";
+import { Tracker } from "../../functions/lib/rollout/tracker.ts";
 import { Store } from "../../functions/lib/store/store.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { REPAIR_SLICES, SLICES } from "../../functions/slices.ts";
 import { forwarding } from "../../infra/daemon/forwarder/forward.ts";
 import { repairing } from "../../infra/daemon/run.ts";
 import { delay } from "../support/paused-clock.ts";
@@ -43,13 +45,17 @@ export class Installation {
   }
 
   /** Resolves when the new process watches. */
-  startProcess({ slices = SLICES, sweepEveryMs = 0 } = {}) {
+  startProcess({ slices = REPAIR_SLICES, recordSlices = [], sweepEveryMs = 0 } = {}) {
     const transport = new FaultyTransport(this.transport, this.faults, this.writes);
     const telemetry = recordingTelemetry();
+    const [store, stopped] = [new Store(), new AbortController()];
+    const tracker = recordSlices.length > 0 ? new Tracker({ store, selects: () => true }) : undefined;
     const options = {
       client: new KubeClient(transport),
-      store: new Store(),
+      store,
       slices,
+      records: tracker && { slices: recordSlices, tracker },
+      otherReads: tracker && watchedHealthReads(undefined),
       scope: {},
       telemetry,
       pollMs: POLL_MS,
@@ -59,15 +65,17 @@ export class Installation {
       this.mode === "bus"
         ? forwarding({ ...options, publisher, graceMs: 0 })
         : repairing({ ...options, settings: {}, dryRun: false, sweepEveryMs });
-    const process = { transport, telemetry, running };
+    const process = { transport, telemetry, running, stopped };
     this.processes.push(process);
     this.#all.push(process);
+    void tracker?.start(stopped.signal);
     return running.service.start();
   }
 
   /** Whatever the process had not yet handed over is lost. */
   killProcess() {
-    const { transport, running } = this.processes.shift();
+    const { transport, running, stopped } = this.processes.shift();
+    stopped.abort();
     transport.killed = true;
     return running.stop();
   }

@@ -1,7 +1,7 @@
 import { isDeepStrictEqual } from "node:util";
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { ownedValues } from "../../functions/lib/slice/owned.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { REPAIR_SLICES } from "../../functions/slices.ts";
 import { checkObjects } from "../support/reconcile.ts";
 
 const isSame = (a, b) =>
@@ -19,7 +19,7 @@ export function laggingOverwrite(server, writes) {
   const history = server.history();
   return history.find(({ version, before, after }) => {
     if (!ours.has(version)) return false;
-    const slice = SLICES.find(({ targets }) => targets.models.some(({ kind }) => kind === after.kind));
+    const slice = REPAIR_SLICES.find(({ targets }) => targets.models.some(({ kind }) => kind === after.kind));
     const { targets } = slice;
     const model = targets.models.find(({ kind }) => kind === after.kind);
     const owned = (object) => object && ownedValues(targets.owned, targets.stored(parseObject(model, object)));

@@ -13,6 +13,7 @@ const PLURALS = [
   "deployments",
   "jobs",
   "configmaps",
+  "fleetrollouts",
   "customresourcedefinitions",
   ...FLEET_CRDS.map(({ spec }) => spec.names.plural),
 ];
@@ -117,10 +118,14 @@ export class SimulatedServer {
     if (path === "/apis/cluster.x-k8s.io") return ok({ preferredVersion: { version: "v1beta2" } });
     const { namespace, plural, name, status, search, resource } = this.#route(path);
     if (!plural) return ok({ resources: PLURALS.map((one) => ({ name: one })) });
+    const hasSubresource = plural !== "fleetrollouts";
     if (method === "POST") {
       const key = keyOf(namespace, body.metadata.name);
       if (resource.objects.has(key)) return failure(409);
-      return ok(this.#store(resource, key, applyMergePatch(body, { status: null, metadata: { generation: 1 } })));
+      const metadata = { namespace, generation: 1, uid: `uid-${this.#version}` };
+      return ok(
+        this.#store(resource, key, applyMergePatch(body, { status: hasSubresource ? null : undefined, metadata })),
+      );
     }
     if (!name) return this.#list(resource, selection(namespace, search), search);
 
@@ -142,7 +147,10 @@ export class SimulatedServer {
       );
     if ((body.metadata?.resourceVersion ?? stored.metadata.resourceVersion) !== stored.metadata.resourceVersion)
       return failure(409);
-    const next = applyMergePatch(stored, status ? { status: body.status } : { ...body, status: undefined });
+    const next = applyMergePatch(
+      stored,
+      status ? { status: body.status } : { ...body, ...(hasSubresource && { status: undefined }) },
+    );
     if (isDeepStrictEqual(next, stored)) return ok(stored);
     const generation = stored.metadata.generation + Number(!isDeepStrictEqual(next.spec, stored.spec));
     return ok(this.#store(resource, key, applyMergePatch(next, { metadata: { generation } })));

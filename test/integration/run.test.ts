@@ -4,7 +4,7 @@ import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vi
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { Store } from "../../functions/lib/store/store.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { REPAIR_SLICES } from "../../functions/slices.ts";
 import { repairing } from "../../infra/daemon/run.ts";
 import { installCrds } from "../../infra/sandbox/crds.ts";
 import { freePort } from "../../infra/sandbox/sandbox.ts";
@@ -193,7 +193,7 @@ test("it lists again when the server's versions went back, even if it never saw 
   run = repairing({
     client: new KubeClient(transport),
     store: new Store(),
-    slices: SLICES,
+    slices: REPAIR_SLICES,
     scope: { namespace: "restored" },
     settings: {},
     dryRun: false,

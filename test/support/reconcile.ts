@@ -2,21 +2,21 @@ import { checkStore, reconcile } from "../../functions/lib/reconcile/reconcile.t
 import { publicReport } from "../../functions/lib/reconcile/report.ts";
 import { modelsOf, schemaFieldsOf } from "../../functions/lib/slice/slice.ts";
 import { sharedAbortController } from "../../functions/lib/timing.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { REPAIR_SLICES } from "../../functions/slices.ts";
 import { SavedObjects } from "../../infra/cli/saved/saved-objects.ts";
 
 export const { signal: never } = sharedAbortController();
 
-export const slicesNamed = (...names) => SLICES.filter(({ name }) => names.includes(name));
+export const slicesNamed = (...names) => REPAIR_SLICES.filter(({ name }) => names.includes(name));
 
 export function storeOf(objects) {
-  const saved = new SavedObjects(SLICES.flatMap(modelsOf), SLICES.flatMap(schemaFieldsOf));
-  for (const object of objects) saved.object(object.apiVersion, object.kind, object);
+  const saved = new SavedObjects(REPAIR_SLICES.flatMap(modelsOf), REPAIR_SLICES.flatMap(schemaFieldsOf));
+  for (const object of objects) saved.object(object.apiVersion, object.kind, JSON.parse(JSON.stringify(object)));
   return saved.toStore();
 }
 
 /** What `check -f` says of these objects. If they are `complete`, a kind that they lack is empty, as on a new Fleet. */
-export function checkObjects(objects, { slices = SLICES, settings = {}, complete = false } = {}) {
+export function checkObjects(objects, { slices = REPAIR_SLICES, settings = {}, complete = false } = {}) {
   const store = storeOf(objects);
   for (const slice of complete ? slices : []) {
     for (const model of modelsOf(slice)) store.table(model).markSynced(true);
@@ -27,7 +27,7 @@ export function checkObjects(objects, { slices = SLICES, settings = {}, complete
 
 export const reconcileOptions = (client, { write = false, ...options } = {}) => ({
   client,
-  slices: SLICES,
+  slices: REPAIR_SLICES,
   scope: {},
   settings: {},
   signal: never,

@@ -3,9 +3,9 @@ import { get } from "node:https";
 import { createInterface } from "node:readline";
 import { FLEET_API } from "./objects.ts";
 
-/** Gives the changes to one of Fleet's kinds from now until the signal, without the product's client. */
-export async function watchFleet(sandbox, plural, signal) {
-  const path = `/apis/${FLEET_API}/${plural}`;
+/** Gives the changes to a kind from now until the signal, without the product's client. */
+export async function watchFleet(sandbox, plural, signal, apiVersion = FLEET_API) {
+  const path = `/apis/${apiVersion}/${plural}`;
   const options = { ca: sandbox.ca, headers: { authorization: `Bearer ${sandbox.tokens.admin}` }, signal };
   let version = (await sandbox.admin.request("GET", `${path}?limit=1`)).metadata.resourceVersion;
   const open = async () => {

@@ -5,7 +5,7 @@ import { skipReason } from "../../functions/lib/reconcile/availability.ts";
 import { evaluate, scopesIn } from "../../functions/lib/reconcile/evaluate.ts";
 import { writeAll } from "../../functions/lib/reconcile/write.ts";
 import { MARKER_ANNOTATION, WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { REPAIR_SLICES } from "../../functions/slices.ts";
 import * as make from "../support/objects.ts";
 import { applyMergePatch, trespasses } from "../support/ownership.ts";
 import { checkObjects, never, storeOf } from "../support/reconcile.ts";
@@ -136,7 +136,7 @@ async function repaired(before) {
       return after[index];
     },
   };
-  for (const slice of SLICES.toReversed()) {
+  for (const slice of REPAIR_SLICES.toReversed()) {
     const store = storeOf(after);
     const scopes = skipReason(slice, store) ? [] : scopesIn(slice, store, {});
     await writeAll(slice, evaluate(slice, store, scopes, {}), { client, signal: never });

@@ -12,6 +12,8 @@ import { type WatchEvent, watchEvents } from "./watch-events.ts";
 
 export const FIELD_MANAGER = "fleet-status";
 
+/** Strict: a field that the CRD lacks fails the whole write, rather than being pruned from it. */
+const WRITE_PARAMETERS = { fieldManager: FIELD_MANAGER, fieldValidation: "Strict" };
 const PAGE_SIZE = 500;
 /** Parsing a page takes about three times its size, so this bounds our peak memory. */
 const MAX_PAGE_MIB = 6;
@@ -37,7 +39,7 @@ export interface Collector {
   reset(): void;
 }
 
-/** The few calls that we make. It has no way to create or delete. */
+/** The few calls that we make. It has no way to delete. */
 export class KubeClient {
   readonly #transport: Transport;
   readonly #discovery: Discovery;
@@ -176,6 +178,12 @@ export class KubeClient {
     return watchEvents(request.action, body);
   }
 
+  /** Returns the object as stored. Where the name is taken, it fails with a conflict. */
+  async create(kind: Kind, namespace: string | undefined, object: JsonObject, signal: AbortSignal): Promise<unknown> {
+    const request = await this.#request("create", kind, namespace, [], WRITE_PARAMETERS, signal);
+    return callForJson(this.#transport, { ...request, method: "POST", body: JSON.stringify(object) });
+  }
+
   /** A JSON merge patch; returns the object as stored. */
   async patch(
     kind: Kind,
@@ -184,10 +192,8 @@ export class KubeClient {
     patch: JsonObject,
     signal: AbortSignal,
   ): Promise<unknown> {
-    // Strict: a field that the CRD lacks fails the whole patch, rather than being pruned from it.
-    const parameters = { fieldManager: FIELD_MANAGER, fieldValidation: "Strict" };
     const segments = subresource ? [ref.name, subresource] : [ref.name];
-    const request = await this.#request("patch", kind, ref.namespace, segments, parameters, signal);
+    const request = await this.#request("patch", kind, ref.namespace, segments, WRITE_PARAMETERS, signal);
     const action = subresource ? `${request.action}/${subresource}` : request.action;
     return callForJson(this.#transport, { ...request, action, method: "PATCH", body: JSON.stringify(patch) });
   }

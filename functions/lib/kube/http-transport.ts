@@ -37,7 +37,7 @@ export class HttpTransport implements Transport {
           body: bodyOf(response, exchange.explain),
         };
       } catch (error) {
-        // The server closed an idle connection as we picked it. Our only write is locked, so a resend is safe.
+        // The server closed an idle connection as we picked it. A write that is sent twice conflicts, so a resend is safe.
         const staleSocket = exchange.outgoing.reusedSocket && codeOf(error) === "ECONNRESET";
         if (!staleSocket) throw exchange.explain(error);
       }
@@ -71,7 +71,8 @@ function open({ server, proxy, options }: Credential, request: ApiRequest): Exch
       ...options.headers,
       accept: "application/json",
       "user-agent": USER_AGENT,
-      ...(request.body !== undefined && { "content-type": "application/merge-patch+json" }),
+      ...(request.method === "PATCH" && { "content-type": "application/merge-patch+json" }),
+      ...(request.method === "POST" && { "content-type": "application/json" }),
     },
   });
   let timedOut = false;

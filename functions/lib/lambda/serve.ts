@@ -4,9 +4,10 @@ import type { KubeClient } from "../kube/client.ts";
 import { backfill } from "../reconcile/backfill.ts";
 import { confirmNamespace } from "../reconcile/namespace.ts";
 import { type Reconcile, reconcile } from "../reconcile/reconcile.ts";
+import { reconcileRecords } from "../reconcile/records.ts";
 import { foundNothing, reasonToRetry, type SliceReport, skipped } from "../reconcile/report.ts";
 import { type Log, logRepair, logUnwritten } from "../reconcile/result-log.ts";
-import type { Slice } from "../slice/slice.ts";
+import { type AnySlice, isRecordSlice } from "../slice/record-slice.ts";
 import type { Stage } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -18,17 +19,16 @@ export interface Runtime {
 
 /** Does what an invocation asks, within the stage's parameters. */
 export async function serve(
-  slice: Slice,
+  slice: AnySlice,
   stage: Stage,
   invocation: Invocation,
   { client, log, signal }: Runtime,
 ): Promise<SliceReport[]> {
   if (!stage.slices.includes(slice.name)) return [skipped(slice.name, "this stage leaves the slice off")];
   const outside = `this stage serves the namespace ${stage.scope.namespace} only`;
-  const within = (scope: Scope, dryRun = false): Reconcile => ({
+  const within = (scope: Scope, dryRun = false): Omit<Reconcile, "slices"> => ({
     client,
     signal,
-    slices: [slice],
     scope: narrow(scope, stage.scope),
     settings: stage.settings,
     dryRun: dryRun || stage.dryRun,
@@ -44,12 +44,14 @@ export async function serve(
   if (invocation.type === "backfill") {
     const { dryRun, ...scope } = invocation.request;
     if (!overlaps(scope, stage.scope)) throw new Problem(`refused the payload: ${outside}`);
-    return finish(await backfill(within(scope, dryRun)), narrow(scope, stage.scope));
+    return finish(await backfill({ ...within(scope, dryRun), slices: [slice] }), narrow(scope, stage.scope));
   }
 
-  const { scope, notOlderThan, cause } = invocation.detail;
+  const { scope, notOlderThan, observed, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
-  const reports = await reconcile({ ...within(scope), notOlderThan });
+  const reports = isRecordSlice(slice)
+    ? [await reconcileRecords(slice, { ...within(scope), observed })]
+    : await reconcile({ ...within(scope), slices: [slice], notOlderThan });
   // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.
   if (cause.reason !== "schedule") return finish(reports, {});
   if (!reports[0]?.notGranted) return finish(reports, stage.scope);

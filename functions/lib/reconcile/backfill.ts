@@ -1,14 +1,32 @@
+import { type AnySlice, isRecordSlice, isRepairSlice } from "../slice/record-slice.ts";
 import { requiredInputs } from "./availability.ts";
 import { type Reconcile, reconcile } from "./reconcile.ts";
-import { combined, type SliceReport } from "./report.ts";
+import { reconcileRecords } from "./records.ts";
+import { combined, reasonToRetry, type SliceReport, skipped } from "./report.ts";
 
 const MAX_ROUNDS = 3;
+
+export interface Backfill extends Omit<Reconcile, "slices"> {
+  readonly slices: readonly AnySlice[];
+}
+
+/** Repairs Fleet's status, and then brings the records up to date. */
+export async function backfill(options: Backfill): Promise<SliceReport[]> {
+  const reports = await repair({ ...options, slices: options.slices.filter(isRepairSlice) });
+  for (const slice of options.slices.filter(isRecordSlice)) {
+    const report = await reconcileRecords(slice, options);
+    // Whoever may repair need not have the right to keep records.
+    const reason = report.notGranted && options.slices.length > 1 ? reasonToRetry(report) : undefined;
+    reports.push(reason === undefined ? report : skipped(slice.name, reason));
+  }
+  return reports;
+}
 
 /**
  * Reconciles until a round writes nothing. The lock does not cover the inputs, so a write can be stale as it lands,
  * and here nobody is watching to notice.
  */
-export async function backfill(options: Reconcile): Promise<SliceReport[]> {
+async function repair(options: Reconcile): Promise<SliceReport[]> {
   const reports = new Map<string, SliceReport>();
   let { slices } = options;
   for (let round = 1; round <= MAX_ROUNDS && slices.length > 0; round++) {

@@ -1,6 +1,5 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Scope, scopeKey } from "../../../events/scope.ts";
-import { messageOf } from "../errors.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { Settings } from "../slice/settings.ts";
 import type { Slice } from "../slice/slice.ts";
@@ -8,7 +7,7 @@ import { Store } from "../store/store.ts";
 import { probe, skipReason } from "./availability.ts";
 import { type Comparison, entryFor, evaluate, fingerprint, scopesIn } from "./evaluate.ts";
 import { type ReadOptions, readGuards, readSlices } from "./read.ts";
-import { type SliceReport, skipped, WHOLE_SCOPE } from "./report.ts";
+import { type SliceReport, skipped, unreadable } from "./report.ts";
 import { type WriteOptions, writeAll } from "./write.ts";
 
 /** By scope key, the fingerprint that the scope had. */
@@ -29,7 +28,10 @@ export async function reconcile(options: Reconcile): Promise<SliceReport[]> {
     slices.map((slice) =>
       probe(client, store, slice, scope, signal).then(
         (reason) => (reason === undefined ? undefined : skipped(slice.name, reason)),
-        (error: unknown) => ({ ...unreadable(slice, scope, error), notGranted: isFailure(error, "denied") }),
+        (error: unknown) => ({
+          ...unreadable(slice.name, slice.targets.models, scope, error),
+          notGranted: isFailure(error, "denied"),
+        }),
       ),
     ),
   );
@@ -42,7 +44,7 @@ export async function reconcile(options: Reconcile): Promise<SliceReport[]> {
         if (errors.has(slice)) throw errors.get(slice);
         return unable[index] ?? (await writeAll(slice, await examine(slice, store, options), options));
       } catch (error) {
-        return unreadable(slice, scope, signal.aborted ? signal.reason : error);
+        return unreadable(slice.name, slice.targets.models, scope, signal.aborted ? signal.reason : error);
       }
     }),
   );
@@ -94,11 +96,4 @@ function holdMoved(slice: Slice, findings: Comparison, firstLook: Look, store: S
     .filter(moved)
     .map((repair) => entryFor(slice, repair, { outcome: "held", changes: repair.changes, reason }, "recheck"));
   return { ...findings, repairs: repairs.filter((repair) => !moved(repair)), entries: [...entries, ...held] };
-}
-
-function unreadable(slice: Slice, scope: Scope, error: unknown): SliceReport {
-  const kind = slice.targets.models.map((model) => model.kind).join(",");
-  const subject = { slice: slice.name, kind, namespace: scope.namespace, name: WHOLE_SCOPE };
-  const result = { ...subject, outcome: "failed", changes: [], reason: messageOf(error) } as const;
-  return { slice: slice.name, checked: 0, entries: [{ scope, result, requeue: "retry" }] };
 }

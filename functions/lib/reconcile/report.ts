@@ -1,7 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
 import type { Scope } from "../../../events/scope.ts";
+import { messageOf } from "../errors.ts";
 import { byBytes } from "../json.ts";
-import { type ObjectRef, refKey } from "../kube/kind.ts";
+import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
 import type { Change } from "../slice/owned.ts";
 
 export type Outcome =
@@ -30,7 +31,7 @@ export interface SliceReport {
   /** One for each target that was not already right. */
   readonly entries: readonly Entry[];
   readonly skipped?: string | undefined;
-  /** We may not even read its CRD, as where the chart leaves it off. */
+  /** We may not even read what it needs, as where the chart leaves it off. */
   readonly notGranted?: boolean | undefined;
 }
 
@@ -49,6 +50,12 @@ export interface Report {
 
 /** The name in the result for a scope that could not be read, so that its targets are unknown. */
 export const WHOLE_SCOPE = "*";
+
+export function unreadable(slice: string, targets: readonly Kind[], scope: Scope, error: unknown): SliceReport {
+  const subject = { slice, kind: targets.map(({ kind }) => kind).join(","), namespace: scope.namespace };
+  const result = { ...subject, name: WHOLE_SCOPE, outcome: "failed", changes: [], reason: messageOf(error) } as const;
+  return { slice, checked: 0, entries: [{ scope, result, requeue: "retry" }] };
+}
 
 export function entryKey({ result }: Entry): string {
   return `${result.kind} ${refKey(result)}`;

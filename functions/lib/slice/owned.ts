@@ -66,7 +66,7 @@ export function ownedValues(owned: readonly OwnedField[], stored: JsonObject): J
 }
 
 /** Undefined when there is nothing to send. A key goes only when sent as null, nested ones too. */
-function mergePatch(from: Json, to: Json): Json {
+export function mergePatch(from: Json, to: Json): Json {
   if (to === undefined) return from === undefined ? undefined : null;
   if (!isObject(from) || !isObject(to)) return isDeepStrictEqual(from, to) ? undefined : to;
   const entries = keysOfEither(to, from)

@@ -30,6 +30,17 @@ app.kubernetes.io/managed-by: {{ .Release.Service }}
 namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{- end }}
 
+{{/* Not empty when Fleet's objects are only checked. */}}
+{{- define "fleet-status.dryRun" -}}
+{{- if or .Values.dryRun (eq (include "fleet-status.mode" .) "monitor") }}true{{ end -}}
+{{- end }}
+
+{{/* Not empty when records are kept. */}}
+{{- define "fleet-status.records" -}}
+{{- $wanted := ternary .Values.records (not (include "fleet-status.dryRun" .)) (kindIs "bool" .Values.records) }}
+{{- if and $wanted (dig "rollout-record" true (.Values.slices | default dict)) }}true{{ end -}}
+{{- end }}
+
 {{/* The entries of slices.yaml that are not turned off. */}}
 {{- define "fleet-status.slices" -}}
 {{- $slices := .Files.Get "slices.yaml" | fromYaml }}
@@ -37,6 +48,9 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{- range $name, $on := .Values.slices }}
 {{- if not (has $name $names) }}{{ fail (printf "slices.%s: no such slice; there are %s" $name (join ", " $names)) }}{{ end }}
 {{- if not $on }}{{ $_ := unset $slices $name }}{{ end }}
+{{- end }}
+{{- range $name, $slice := $slices }}
+{{- if and $slice.records (not (include "fleet-status.records" $)) }}{{ $_ := unset $slices $name }}{{ end }}
 {{- end }}
 {{- if not $slices }}{{ fail "every slice is off; turn on at least one under slices" }}{{ end }}
 {{- toYaml $slices }}
@@ -61,6 +75,15 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 - { kind: ServiceAccount, name: {{ include "fleet-status.name" . }}-functions, namespace: {{ .Release.Namespace | quote }} }
 {{- if eq (include "fleet-status.mode" .) "eventbridge" }}
 {{- include "fleet-status.groupsAndUsers" .Values.functions }}
+{{- end }}
+{{- end }}
+
+{{/* RBAC rules to write FleetRollouts, where records are kept. */}}
+{{- define "fleet-status.recordRules" -}}
+{{- range include "fleet-status.slices" . | fromYaml }}
+{{- with .records }}
+- {{ toJson . }}
+{{- end }}
 {{- end }}
 {{- end }}
 

@@ -15,6 +15,7 @@
 {{- end }}
 
 {{- range $sliceName, $slice := include "fleet-status.slices" . | fromYaml }}
+{{- if $slice.patch }}
 {{- $name := printf "%s-%s" (include "fleet-status.name" $) $sliceName }}
 {{- $holds := printf "holds/%s.yaml" $sliceName | $.Files.Get | fromYaml }}
 {{- /* The server itself changes these two on every write. */}}
@@ -61,5 +62,6 @@ metadata:
 spec:
   policyName: {{ $name }}
   validationActions: [Deny]
+{{- end }}
 {{- end }}
 {{- end }}

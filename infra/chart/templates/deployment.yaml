@@ -41,8 +41,11 @@ spec:
             {{- if not $forwards }}
             - run
             - {{ printf "--sweep-interval=%v" .Values.sweepInterval | quote }}
-            {{- if or .Values.dryRun (eq (include "fleet-status.mode" .) "monitor") }}
+            {{- if include "fleet-status.dryRun" . }}
             - --dry-run
+            {{- if include "fleet-status.records" . }}
+            - --records
+            {{- end }}
             {{- end }}
             {{- with .Values.capiSelector }}
             - {{ printf "--capi-selector=%s" . | quote }}

@@ -17,9 +17,12 @@ rules:
   {{- include "fleet-status.readRules" (dict "root" . "verbs" (ternary (list "get" "list" "watch") (list "get" "list") $embedded)) | trim | nindent 2 }}
   {{- if not .Values.dryRun }}
   {{- range include "fleet-status.slices" . | fromYaml }}
-  - {{ merge (dict "verbs" (list "patch")) .patch | toJson }}
+  {{- with .patch }}
+  - {{ merge (dict "verbs" (list "patch")) . | toJson }}
   {{- end }}
   {{- end }}
+  {{- end }}
+  {{- include "fleet-status.recordRules" . | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

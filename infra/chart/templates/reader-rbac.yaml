@@ -1,4 +1,4 @@
-{{- /* What `wait`, `show` and the health metrics read. */}}
+{{- /* What `wait`, `show`, `history` and the health metrics read. */}}
 {{- $name := printf "%s-reader" (include "fleet-status.name" .) }}
 {{- $readers := .Values.readers | default dict }}
 apiVersion: rbac.authorization.k8s.io/v1
@@ -8,8 +8,9 @@ metadata:
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
 rules:
   - apiGroups: [fleet.cattle.io]
-    resources: [gitrepos, helmops, bundles, bundledeployments, clusters]
+    resources: [gitrepos, helmops, bundles, bundledeployments, clusters, clustergroups]
     verbs: [get, list, watch]
+  - { apiGroups: [fleet-status.internal], resources: [fleetrollouts], verbs: [get, list, watch] }
   - { apiGroups: [batch], resources: [jobs], verbs: [get, list, watch] }
   # It holds the agents' check-in interval.
   - { apiGroups: [""], resources: [configmaps], resourceNames: [fleet-controller], verbs: [get, list, watch] }

@@ -1,4 +1,4 @@
-{{- /* The identity of a pod that only reads: the monitor or the forwarder. */}}
+{{- /* The identity of a pod that writes nothing of Fleet's: the monitor or the forwarder. */}}
 {{- if ne (include "fleet-status.mode" .) "embedded" }}
 {{- $name := include "fleet-status.podAccount" . }}
 apiVersion: v1
@@ -19,6 +19,9 @@ metadata:
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
 rules:
   {{- include "fleet-status.readRules" (dict "root" . "verbs" (list "get" "list" "watch")) | trim | nindent 2 }}
+  {{- if eq (include "fleet-status.mode" .) "monitor" }}
+  {{- include "fleet-status.recordRules" . | trim | nindent 2 }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding

@@ -2,6 +2,7 @@ import { Problem } from "../../../functions/lib/errors.ts";
 import { formatSelector } from "../../../functions/lib/kube/selector.ts";
 import { checkStore } from "../../../functions/lib/reconcile/reconcile.ts";
 import { foundNothing, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
+import { isRecordSlice, isRepairSlice } from "../../../functions/lib/slice/record-slice.ts";
 import { modelsOf, schemaFieldsOf } from "../../../functions/lib/slice/slice.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { EXIT } from "../exit.ts";
@@ -30,7 +31,10 @@ export async function check(flags: SliceFlags & FileFlags & OutputFlags): Promis
 
 async function checkFiles(paths: readonly string[], flags: SliceFlags): Promise<SliceReport[]> {
   const { loadSaved } = await import("../load.ts");
-  const [slices, { namespace }] = [chosenSlices(flags), flags];
+  const [chosen, { namespace }] = [chosenSlices(flags, false), flags];
+  const unfit = chosen.find(isRecordSlice);
+  if (unfit) throw new Problem(`${unfit.name} can be checked only on a cluster; \`history -f\` reads saved records`);
+  const slices = chosen.filter(isRepairSlice);
   const store = await loadSaved(paths, slices.flatMap(modelsOf), slices.flatMap(schemaFieldsOf));
   const reports = slices.map((slice) => checkStore(slice, store, { namespace }, flags));
   refuseIfAllSkipped(reports);
@@ -54,7 +58,7 @@ function repairCommand(reports: readonly SliceReport[], flags: SliceFlags): stri
     ["--kubeconfig", flags.kubeconfig],
     ["--context", flags.context],
     ["-n", otherNamespaces.length === 0 ? namespace : undefined],
-    ...(slices.length < chosenSlices({}).length ? slices.map((slice) => ["--slice", slice]) : []),
+    ...slices.map((slice) => ["--slice", slice]),
     ["--capi-selector", flags.capiSelector && formatSelector(flags.capiSelector)],
     ["--fleet-version", flags.fleetVersion?.text],
   ].flatMap(([flag, value]) => (value ? [printable(`${flag} ${shellWord(value)}`)] : []));

@@ -1,5 +1,6 @@
 import { once } from "node:events";
 import { healthReads, watchedHealthReads } from "../../../functions/lib/rollout/reads.ts";
+import { isRecordSlice, isRepairSlice } from "../../../functions/lib/slice/record-slice.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
@@ -16,6 +17,8 @@ import { flushStderr } from "../output/terminal.ts";
 
 export interface DaemonFlags extends SliceFlags {
   readonly listen?: Address;
+  readonly dryRun?: boolean;
+  readonly records?: boolean;
 }
 
 /** Health would like some kinds from every workspace, and makes do with its own. */
@@ -36,20 +39,27 @@ export async function runUntilStopped(
   let running: Running | undefined;
 
   const start = async (): Promise<void> => {
-    const [store, slices, scope] = [new Store(), chosenSlices(flags), { namespace: flags.namespace }];
+    const [store, scope] = [new Store(), { namespace: flags.namespace }];
+    const chosen = chosenSlices(flags, !flags.dryRun || flags.records === true);
+    const [slices, recordSlices] = [chosen.filter(isRepairSlice), chosen.filter(isRecordSlice)];
     if (flags.listen) {
       const server = await serveProbes(flags.listen, telemetry, () => (running ? running.service.trouble : "starting"));
       telemetry.log("info", "listening", { address: server.address() });
     }
     const client = await connect(flags, stopping.signal);
-    const health = flags.listen && new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log);
+    const judges = flags.listen !== undefined || recordSlices.length > 0;
+    const health = judges ? new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log) : undefined;
+    const records = health && { slices: recordSlices, tracker: health.tracker };
     const otherReads = health ? readsForHealth(flags.namespace) : [];
     const blindness = (): string | undefined => health?.blindness;
-    running = await prepare({ client, store, slices, scope, telemetry, otherReads, blindness }, stopping.signal);
+    running = await prepare(
+      { client, store, slices, records, scope, telemetry, otherReads, blindness },
+      stopping.signal,
+    );
     // Health does not wait for the kinds that only a slice reads.
     const judging = store.listed(otherReads.map(({ model }) => model)).then(() => health?.start(stopping.signal));
     await Promise.all([running.service.start(), judging]);
-    telemetry.log("info", "watching", { slices: slices.map(({ name }) => name), ...scope });
+    telemetry.log("info", "watching", { slices: chosen.map(({ name }) => name), ...scope });
   };
   await Promise.race([stopped, start()]).catch((error: unknown) => {
     if (!stopping.signal.aborted) throw error;

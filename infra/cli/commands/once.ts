@@ -20,7 +20,7 @@ export async function reconcileCluster(
   const scope = { namespace: flags.namespace };
   const reports = await backfill({
     client,
-    slices: chosenSlices(flags),
+    slices: chosenSlices(flags, !dryRun),
     scope,
     settings: flags,
     dryRun,

@@ -82,7 +82,7 @@ export class Announcer implements Action {
     );
 
     // A bus can deliver an event and fail to tell us so.
-    await this.#outbox.send(changeEvent(slice.name, scope, cause, notOlderThan), invocation.written);
+    await this.#outbox.send(changeEvent(slice.name, scope, cause, { notOlderThan }), invocation.written);
     invocation.started();
     const workMs = scopes.reduce((sum, { costMs }) => sum + costMs, 0);
     await allow(FUNCTION_MS + (slice.secondLookMs ?? 0) + 10 * workMs, invocation.written);

@@ -1,3 +1,5 @@
+import { announcing } from "../records/actions.ts";
+import { recordControllers } from "../records/controller.ts";
 import type { Running } from "../run.ts";
 import { Service, type ServiceOptions } from "../service.ts";
 import { Announcer } from "./announcer.ts";
@@ -17,21 +19,24 @@ export function forwarding(
   const outbox = new Outbox(
     publisher,
     telemetry,
-    options.slices.map(({ name }) => name),
+    [...options.slices, ...(options.records?.slices ?? [])].map(({ name }) => name),
   );
   const announcer = new Announcer(store, outbox, () => scheduler.resume());
   const service: Service = new Service({ ...options, settings: {} }, announcer);
   const { scheduler } = service.controller;
+  const recorders = recordControllers(options, (slice) => announcing(slice, outbox));
   telemetry.trackBacklog("publishing", () => [...scheduler.waitingSince("queue"), ...outbox.waitingSince()]);
   return {
     service,
     announceAgain() {
       announcer.forgetAll();
       service.sweep({ reason: "bus-restored" });
+      for (const recorder of recorders) recorder.actAgain();
     },
     async stop() {
       service.stopWatching();
       scheduler.drain();
+      await Promise.all(recorders.map((recorder) => recorder.close(0)));
       const scopes = await outbox.close(graceMs);
       await scheduler.close(0);
       if (scopes > 0) telemetry.log("warn", "stopped with scopes pending; the next start finds them", { scopes });

@@ -1,0 +1,11 @@
+/** As Kubernetes writes times, but with milliseconds. */
+export function timeOf(ms: number): string;
+export function timeOf(ms: number | undefined): string | undefined;
+export function timeOf(ms: number | undefined): string | undefined {
+  return ms === undefined ? undefined : new Date(ms).toISOString();
+}
+
+/** No time is earlier than any. */
+export function msOf(time: string | null | undefined): number {
+  return time ? Date.parse(time) : Number.NEGATIVE_INFINITY;
+}

@@ -1,0 +1,75 @@
+import type { Observation } from "../../../events/record.ts";
+import type { Scope } from "../../../events/scope.ts";
+import type { Source } from "../fleet/source.ts";
+import type { KubeClient } from "../kube/client.ts";
+import type { Kind } from "../kube/kind.ts";
+import type { SliceReport } from "../reconcile/report.ts";
+import type { WriteOptions } from "../reconcile/write.ts";
+import type { FleetRollout } from "../record/fleet-rollout.ts";
+import type { Judgement } from "../rollout/judge.ts";
+import type { Read } from "../store/listing.ts";
+import type { Store } from "../store/store.ts";
+import type { Slice } from "./slice.ts";
+
+/** What is kept of one judgement of a source. */
+export interface Look extends Pick<Judgement, "status" | "memory"> {
+  readonly source: Source;
+  /** A digest of what its Bundles hold. */
+  readonly content: string;
+}
+
+/** One source, as a process that watches sees it. Its watches can lag. */
+export interface View extends Look {
+  readonly store: Store;
+  /** Whatever has the name of its record. */
+  readonly record: FleetRollout | undefined;
+  readonly observed: Observation;
+}
+
+export interface Due {
+  /** When to reconcile, in milliseconds of the wall clock. The slice is asked again first. */
+  readonly at: number;
+  /** Tells one piece of work from the next. While it stays the same, the reconcile is repeated at growing gaps. */
+  readonly key: string;
+}
+
+export interface RecordJob extends Pick<WriteOptions, "dryRun" | "signal" | "onWrite"> {
+  readonly client: KubeClient;
+  /** One source, or all that lie in a wider scope. */
+  readonly scope: Scope;
+  /** From an event, or from this process's own watches. In a wider scope, only these sources have drifted. */
+  readonly observed?: readonly Observation[] | undefined;
+  /** Of the one source, in a process that watches. */
+  readonly view?: View | undefined;
+  /** Called with a record as the server stored it. */
+  readonly onStored?: ((record: FleetRollout) => void) | undefined;
+}
+
+/** A slice whose targets are FleetRollouts. They are ours, so it reads and writes them in its own way. */
+export interface RecordSlice {
+  readonly name: string;
+  /** What it may do to FleetRollouts, besides reading them. */
+  readonly verbs: readonly ("create" | "patch")[];
+  /** All else that it reads. */
+  readonly reads: readonly Read[];
+  /** The kinds whose CRDs it reads. */
+  readonly schemas?: readonly Kind[];
+  /** Its drift, if it has or will have any. Pure. */
+  due(view: View, now: number): Due | undefined;
+  /** Mends the drift. It is called only where the CRD is installed, and rejects if it cannot read the scope. */
+  reconcile(job: RecordJob): Promise<SliceReport>;
+}
+
+export function lookOf({ status, memory, rollout: { source, content } }: Judgement): Look | undefined {
+  return source && { source, status, memory, content };
+}
+
+export type AnySlice = Slice | RecordSlice;
+
+export function isRecordSlice(slice: AnySlice): slice is RecordSlice {
+  return "due" in slice;
+}
+
+export function isRepairSlice(slice: AnySlice): slice is Slice {
+  return !isRecordSlice(slice);
+}

@@ -1,0 +1,56 @@
+import type { RecordStatus } from "../../events/record.ts";
+import { wentLive } from "./state.ts";
+
+const FREE_WRITES = 4;
+const WRITE_MS = 60_000;
+/** No run of writes leaves a larger debt, so one that seems larger comes from a wrong clock. */
+const MAX_DEBT_MS = 10 * WRITE_MS;
+
+/** What people wait for. A hold between two partitions is just progress. */
+export function newsIn({ revision, state, verdict, health }: RecordStatus): string {
+  return JSON.stringify([
+    revision,
+    state,
+    health,
+    verdict === "blocked" && health === "progressing" ? "progressing" : verdict,
+  ]);
+}
+
+/** Leaves out times and the wording of messages, which can change while nothing happens. */
+export function detailsIn(status: RecordStatus): string {
+  const { verdict, unproven, fleetReady, clusters, suspendedClusters, behind, warnings, memory } = status;
+  return JSON.stringify([
+    [verdict, unproven, fleetReady, clusters, suspendedClusters, memory.timers.length > 0, memory.proven?.content],
+    behind.map(({ name }) => name),
+    warnings.map(({ type, health, cause }) => [type, health, cause]),
+  ]);
+}
+
+/** A rollout begins, or goes live. */
+function isMilestone(stored: RecordStatus, next: RecordStatus): boolean {
+  return stored.history[0]?.revision !== next.history[0]?.revision || (!wentLive(stored.state) && wentLive(next.state));
+}
+
+function debtEnd({ memory }: RecordStatus, now: number): number {
+  return memory.paidAt > now + MAX_DEBT_MS ? now : memory.paidAt;
+}
+
+/**
+ * When `next` may be written; infinite if it says nothing new. Each write takes a minute to pay off. A milestone, and
+ * the end of `liveRevision`, never wait. News may run up a small debt, and details none.
+ */
+export function writeAt(stored: RecordStatus | undefined, next: RecordStatus, now: number): number {
+  if (!stored || isMilestone(stored, next)) return now;
+  if (stored.liveRevision !== undefined && stored.liveRevision !== next.liveRevision) return now;
+  if (newsIn(stored) !== newsIn(next) || stored.liveRevision !== next.liveRevision) {
+    // While the rollout is under way, one write is kept back for its end, and one for a transition.
+    const keptBack = wentLive(next.state) ? 0 : 1 + Number(stored.state === next.state);
+    return debtEnd(stored, now) - (FREE_WRITES - 1 - keptBack) * WRITE_MS;
+  }
+  return detailsIn(stored) === detailsIn(next) ? Number.POSITIVE_INFINITY : debtEnd(stored, now);
+}
+
+/** The debt after a write. A milestone clears what was owed. */
+export function paidAt(stored: RecordStatus | undefined, next: RecordStatus, now: number): number {
+  return (stored && !isMilestone(stored, next) ? Math.max(debtEnd(stored, now), now) : now) + WRITE_MS;
+}

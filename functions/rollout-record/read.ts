@@ -1,0 +1,65 @@
+import type { Observation } from "../../events/record.ts";
+import type { Memory } from "../../events/status.ts";
+import type { KubeClient } from "../lib/kube/client.ts";
+import { isOlder, parseObject } from "../lib/kube/model.ts";
+import { FLEET_ROLLOUT, type FleetRollout, memoryIn, recordName } from "../lib/record/fleet-rollout.ts";
+import { msOf } from "../lib/record/time.ts";
+import { type Judgement, judge } from "../lib/rollout/judge.ts";
+import type { OldFleet } from "../lib/rollout/rules/doubts.ts";
+import { type Subject, sourceOf, type Tables } from "../lib/rollout/subject.ts";
+import type { Look, View } from "../lib/slice/record-slice.ts";
+import { isRecent } from "./times.ts";
+
+export async function readRecord(
+  client: KubeClient,
+  subject: Subject,
+  signal: AbortSignal,
+): Promise<FleetRollout | undefined> {
+  const object = await client.get(FLEET_ROLLOUT, { namespace: subject.namespace, name: recordName(subject) }, signal);
+  return object === undefined ? undefined : parseObject(FLEET_ROLLOUT, object);
+}
+
+/**
+ * The start of a rollout needs no read: it claims nothing but the revision, which the source itself names. A source
+ * that is newer than the recorded one cannot come from a lagging watch.
+ */
+export function startIn({ source, status, memory, content, record }: View): Look | undefined {
+  const stored = record?.status;
+  const starts =
+    stored?.uid === source.uid &&
+    isOlder(stored.resourceVersion, source.resourceVersion) &&
+    status.revision !== stored.history[0]?.revision &&
+    [source.head, source.pin].includes(status.revision ?? " ") &&
+    status.verdict === "progressing" &&
+    status.health === "progressing";
+  // The watcher's own idea of the last live revision was never confirmed.
+  return starts ? { source, memory, content, status: { ...status, lastLive: null } } : undefined;
+}
+
+export interface Knowledge {
+  readonly record: FleetRollout | undefined;
+  readonly observed: ReadonlyMap<string, Observation>;
+  readonly oldFleet: OldFleet | undefined;
+}
+
+/** Judges with what the record remembers. A watcher has seen more, so while its word is recent, it times the errors. */
+export function judgeWith(
+  { record, observed, oldFleet }: Knowledge,
+  store: Tables,
+  subject: Subject,
+): Judgement | undefined {
+  const [now, uid = ""] = [Date.now(), sourceOf(store, subject)?.uid];
+  const stored = record?.status?.uid === uid ? record.status : undefined;
+  const [remembered, seen] = [stored && memoryIn(stored), observed.get(uid)];
+  if (!seen || !isRecent(seen, now)) return judge(remembered, store, subject, now, { oldFleet });
+
+  const before: Memory = {
+    revision: seen.revision ?? "",
+    wantedAt: seen.wantedAt,
+    lastLive: remembered?.lastLive,
+    timers: seen.timers,
+  };
+  // An observation holds only a few timers. If none of the watcher's has run out, none may here.
+  const undecided = seen.verdict !== "failed" && seen.verdict !== "live" && seen.at >= msOf(stored?.updatedAt);
+  return judge(before, store, subject, now, { oldFleet, notBefore: undecided ? now : undefined });
+}

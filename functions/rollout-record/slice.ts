@@ -1,0 +1,23 @@
+import { GIT_REPO } from "../lib/fleet/kinds.ts";
+import { healthReads } from "../lib/rollout/reads.ts";
+import type { RecordSlice } from "../lib/slice/record-slice.ts";
+import { compute } from "./compute.ts";
+import { newsIn } from "./pace.ts";
+import { NAME, reconcile } from "./reconcile.ts";
+
+export const rolloutRecord: RecordSlice = {
+  name: NAME,
+  verbs: ["create", "patch"],
+  reads: healthReads(undefined),
+  schemas: [GIT_REPO],
+  due(view, now) {
+    const { source, record, observed } = view;
+    if (source.deleting || record?.deleting || record?.later) return undefined;
+    const { next, writeAt, recheckAt } = compute(record, view, observed, now);
+    const at = Math.min(writeAt, recheckAt);
+    return at === Number.POSITIVE_INFINITY
+      ? undefined
+      : { at, key: `${source.uid} ${record?.status?.updatedAt} ${newsIn(next)}` };
+  },
+  reconcile,
+};

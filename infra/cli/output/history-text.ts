@@ -1,0 +1,46 @@
+import ms from "ms";
+import type { PastRollout } from "../../../functions/lib/record/history.ts";
+import { msOf } from "../../../functions/lib/record/time.ts";
+import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import { printable, type Style } from "./terminal.ts";
+
+const HEADINGS = ["WANTED (UTC)", "WORKSPACE", "SOURCE", "REVISION", "OUTCOME", "AFTER", "NOTE"];
+const OUTCOME_COLUMN = HEADINGS.indexOf("OUTCOME");
+
+function cellsOf(rollout: PastRollout): string[] {
+  const { kind, namespace, name, revision, wantedAt, recordedAt, endedAt, outcome, degraded, reason } = rollout;
+  const time = (wantedAt ?? recordedAt).slice(0, 19).replace("T", " ");
+  const notes = [rollout.rollback && "rollback", rollout.unchanged && "same content", reason];
+  return [
+    wantedAt ? time : `by ${time}`,
+    namespace,
+    `${kind.toLowerCase()}/${name}`,
+    shortCommit(revision),
+    degraded ? "live, then degraded" : outcome,
+    wantedAt && endedAt ? ms(Math.max(msOf(endedAt) - msOf(wantedAt), 0)) : "-",
+    notes.filter(Boolean).join("; "),
+  ].map(printable);
+}
+
+/** One rollout to a line, however long. */
+export function historyText(rollouts: readonly PastRollout[], { colors }: Style): string {
+  const rows = rollouts.map(cellsOf);
+  const widths = HEADINGS.map((heading, column) =>
+    rows.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), heading.length),
+  );
+  const paints: Record<string, (text: string) => string> = {
+    live: colors.green,
+    failed: colors.red,
+    blocked: colors.yellow,
+    "live, then degraded": colors.red,
+  };
+  const line = (cells: readonly string[]): string =>
+    cells
+      .map((cell, column) => {
+        const paint = (column === OUTCOME_COLUMN && paints[cell]) || String;
+        return paint(cell) + " ".repeat((widths[column] ?? 0) - cell.length);
+      })
+      .join("  ")
+      .trimEnd();
+  return [colors.bold(line(HEADINGS)), ...rows.map(line), ""].join("\n");
+}

@@ -1,0 +1,360 @@
+import fc from "fast-check";
+import { describe, expect, test } from "vitest";
+import { recordStatusSchema } from "../../events/record.ts";
+import { objectName } from "../../events/scope.ts";
+import { parseObject } from "../../functions/lib/kube/model.ts";
+import { FLEET_ROLLOUT, recordName } from "../../functions/lib/record/fleet-rollout.ts";
+import { rolloutsIn } from "../../functions/lib/record/history.ts";
+import { compute } from "../../functions/rollout-record/compute.ts";
+
+const START = Date.parse("2026-05-01T12:00:00Z");
+const iso = (seconds) => new Date(START + seconds * 1000).toISOString();
+const cluster = (index) => ({ namespace: "w", name: `c-${index}`, displayName: `c-${index}` });
+const warning = (type, health = "troubled", since = null) => ({
+  type,
+  health,
+  message: type,
+  detail: type,
+  cause: type,
+  since,
+  predatesRevision: false,
+  clusters: [cluster(0)],
+});
+const notLive = (verdict, health, ...warnings) => ({
+  verdict,
+  health,
+  warnings,
+  reason: warnings[0]?.type ?? "on its way",
+  since: warnings[0]?.since ?? null,
+  liveClusters: 1,
+});
+const LIVE = { verdict: "live", health: "healthy", warnings: [], reason: "", liveClusters: 3 };
+const MOVING = notLive("progressing", "progressing");
+const FAILED = notLive("failed", "troubled", warning("job-failed"));
+const STARTING = notLive("progressing", "troubled", warning("not-ready"));
+const HELD = notLive("blocked", "troubled", warning("rollout-held"));
+const SILENT = notLive("blocked", "troubled", warning("agent-silent"));
+const PAUSED = notLive("blocked", "suspended", warning("paused", "suspended"));
+
+/** As the server stores it. */
+const withoutNulls = (_, value) => value ?? undefined;
+const parsed = (status, metadata) =>
+  parseObject(
+    FLEET_ROLLOUT,
+    JSON.parse(JSON.stringify({ metadata: { namespace: "w", name: "r", ...metadata }, status }, withoutNulls)),
+  );
+
+/** One source, looked at once a second by a watcher that writes whenever the plan says so. */
+class Story {
+  now = START;
+  uid = "one";
+  watching = true;
+  writes = [];
+  told = [];
+  record;
+  #observed;
+
+  get status() {
+    return this.record.status;
+  }
+
+  get types() {
+    return this.told.map(({ type }) => type);
+  }
+
+  /** The source stands so for some seconds. */
+  is(revision, standing, seconds = 1) {
+    const { content = revision, ...rest } = standing;
+    const status = {
+      ...{ kind: "GitRepo", namespace: "w", name: "shop", since: null, unproven: false, fleetReady: true },
+      ...{ suspendedClusters: 0, targetedClusters: 3, behind: [], lastLive: null, notes: [], revision, ...rest },
+    };
+    for (let second = 0; second < seconds; second++, this.now += 1000) {
+      const look = { source: { uid: this.uid, resourceVersion: "1" }, status, content, memory: { timers: [] } };
+      const plan = compute(this.record, look, this.#observe(status), this.now);
+      if (plan.writeAt > this.now) continue;
+      const last = plan.afresh ? 0 : (this.status.transitions.at(-1)?.sequence ?? 0);
+      this.told.push(...plan.next.transitions.filter(({ sequence }) => sequence > last));
+      this.writes.push(this.now);
+      this.record = parsed({ ...plan.next, notified: plan.afresh ? undefined : this.record.notified });
+      expect(this.record.problem).toBeUndefined();
+    }
+    return this;
+  }
+
+  restart() {
+    this.#observed = undefined;
+    return this;
+  }
+
+  #observe({ revision, verdict, health }) {
+    const [before, at] = [this.#observed, this.now];
+    const same = before?.revision === revision && before.verdict === verdict && before.health === health;
+    const wantedAt = before && (before.revision === revision ? before.wantedAt : at);
+    const changed = { revision, verdict, health, wantedAt, since: at, sawChange: before !== undefined, timers: [] };
+    this.#observed = { ...(same ? before : changed), at };
+    return this.watching ? this.#observed : undefined;
+  }
+}
+
+/** A source that was found live at `a`, ten minutes ago. */
+function settled() {
+  const story = new Story().is("a", LIVE, 600);
+  return Object.assign(story, { writes: [], told: [] });
+}
+
+describe("history", () => {
+  test("what is found at the first start has no time, and is one initial transition", () => {
+    const { status, told } = new Story().is("a", LIVE, 600);
+    expect(status).toMatchObject({ liveRevision: "a", lastLive: { revision: "a", at: null } });
+    expect(status.stateSince).toBeUndefined();
+    expect(status.history).toEqual([
+      { revision: "a", outcome: "live", initial: true, recordedAt: iso(0), updatedAt: iso(0) },
+    ]);
+    expect(told).toMatchObject([{ sequence: 1, type: "live", initial: true }]);
+  });
+
+  test("a rollout that is seen has its times, and liveRevision goes with its start", () => {
+    const story = settled().is("b", MOVING, 5);
+    expect(story.status.liveRevision).toBeUndefined();
+    expect(story.status.lastLive.revision).toBe("a");
+    story.is("b", LIVE, 600);
+    expect(story.status).toMatchObject({
+      liveRevision: "b",
+      lastLive: { revision: "b", at: iso(605) },
+      stateSince: iso(605),
+    });
+    expect(story.status.history[0]).toMatchObject({ outcome: "live", wantedAt: iso(600), endedAt: iso(605) });
+    expect(story.types).toEqual(["started", "live"]);
+    expect(story.writes).toHaveLength(2);
+  });
+
+  test.each([
+    ["while nobody watched", (story) => story.restart()],
+    ["for a backfill", (story) => Object.assign(story, { watching: false })],
+  ])("a rollout that happened %s is told, with no time", (_, interrupt) => {
+    const { status, told } = interrupt(settled()).is("b", LIVE);
+    expect(status.history[0]).toEqual({ revision: "b", outcome: "live", recordedAt: iso(600), updatedAt: iso(600) });
+    expect(told.map(({ type, initial }) => [type, initial])).toEqual([
+      ["started", undefined],
+      ["live", undefined],
+    ]);
+  });
+
+  test("a replaced revision is superseded with its last status, unless it failed", () => {
+    const story = settled().is("b", STARTING, 5).is("c", FAILED).is("d", MOVING);
+    expect(story.told.map(({ type, status }) => `${type} ${status.revision}`)).toEqual([
+      ...["started b", "superseded b", "started c", "failed c", "started d"],
+    ]);
+    expect(story.status.history.slice(1, 3)).toMatchObject([
+      { revision: "c", outcome: "failed", reason: "job-failed" },
+      { revision: "b", outcome: "superseded", reason: "not-ready", endedAt: iso(605) },
+    ]);
+  });
+
+  test("a rollback is a new entry", () => {
+    const { status, told } = settled().is("b", FAILED).is("a", MOVING).is("a", LIVE);
+    expect(status.history.map(({ revision, rollback }) => [revision, rollback])).toEqual([
+      ["a", true],
+      ["b", undefined],
+      ["a", undefined],
+    ]);
+    expect(told.at(-1)).toMatchObject({ type: "live", rollback: true });
+    // It mends a failure, so it is news.
+    expect(told.at(-1).unchanged).toBeUndefined();
+    expect(status.lastLive).toEqual({ revision: "a", at: iso(602) });
+  });
+
+  test("a commit with the content of the live one before is unchanged", () => {
+    expect(
+      settled()
+        .is("b", { ...LIVE, content: "a" })
+        .told.at(-1),
+    ).toMatchObject({ type: "live", unchanged: true });
+  });
+
+  test("a revision that breaks is degraded, and stays one that went live", () => {
+    const story = settled().is("a", STARTING, 59);
+    expect([story.status.liveRevision, story.types]).toEqual([undefined, []]);
+    story.is("a", STARTING, 2);
+    expect(story.status.history).toMatchObject([{ outcome: "live", degraded: true, reason: "not-ready" }]);
+    story.is("a", LIVE);
+    expect(story.types).toEqual(["degraded", "recovered"]);
+    expect(story.status).toMatchObject({ liveRevision: "a", lastLive: { revision: "a", at: null } });
+    expect(story.status.history[0].degraded).toBeUndefined();
+  });
+
+  test("a moment without a revision is no rollout", () => {
+    const { status, types } = settled().is(null, MOVING, 3).is("a", LIVE);
+    expect([status.history.length, status.liveRevision, types]).toEqual([1, "a", []]);
+  });
+
+  test("a new source of the same name starts afresh", () => {
+    const story = Object.assign(settled().is("b", LIVE), { uid: "two" }).is("c", MOVING);
+    expect(story.status).toMatchObject({
+      lastLive: null,
+      history: [{ revision: "c" }],
+      transitions: [{ sequence: 1 }],
+    });
+  });
+
+  test("a malformed record keeps the entries that can be read", () => {
+    const story = settled().is("b", LIVE);
+    const history = [...story.status.history, { revision: 7 }];
+    story.record = parsed({ ...story.status, verdict: 3, history }, { ownerReferences: [{ uid: "one" }] });
+    expect(story.record.problem).toContain("verdict");
+    story.is("b", LIVE);
+    expect(story.status.history.map(({ revision }) => revision)).toEqual(["b", "a"]);
+    expect(story.status.transitions).toMatchObject([{ sequence: 1, type: "live", initial: true }]);
+  });
+
+  test("`--since` takes what began, ended or broke in that time, and not what was only found", () => {
+    const story = settled().is("b", LIVE, 600);
+    const since = (seconds) => rolloutsIn([story.record], START + seconds * 1000).map(({ revision }) => revision);
+    expect([since(0), since(700)]).toEqual([["b"], []]);
+    story.is("b", FAILED);
+    expect(since(700)).toEqual(["b"]);
+  });
+});
+
+describe("no false alarm", () => {
+  test.each([
+    ["workloads that take five minutes to start", [[STARTING, 300]]],
+    [
+      "a slow canary, and the hold that outlasts it",
+      [
+        [STARTING, 200],
+        [HELD, 20],
+        [STARTING, 200],
+      ],
+    ],
+    ["a hold beside a silent agent", [[{ ...HELD, warnings: [...SILENT.warnings, ...HELD.warnings] }, 30]]],
+    ["a hold beside a large status", [[notLive("blocked", "troubled", warning("status-size")), 900]]],
+  ])("for %s", (_, steps) => {
+    const story = settled();
+    for (const [standing, seconds] of steps) story.is("b", standing, seconds);
+    expect(story.is("b", LIVE).types).toEqual(["started", "live"]);
+  });
+
+  test("for a new cluster that starts slowly", () => {
+    expect(
+      settled()
+        .is("a", { ...STARTING, targetedClusters: 4 }, 300)
+        .is("a", LIVE).types,
+    ).toEqual([]);
+  });
+
+  test.each([
+    ["a silent agent", SILENT, 10],
+    ["a hold", HELD, 60],
+    ["a workload that never starts", STARTING, 600],
+  ])("but %s blocks in the end", (_, standing, seconds) => {
+    const story = settled().is("b", standing, seconds);
+    expect(story.types).toEqual(["started"]);
+    expect(story.is("b", standing).types).toEqual(["started", "blocked"]);
+  });
+
+  test("stores that wake one by one are suspended once, and a retry fails once", () => {
+    const [waking, retrying] = [settled(), settled()];
+    for (let turn = 0; turn < 5; turn++) {
+      waking.is("b", PAUSED, 100).is("b", MOVING, 100);
+      retrying.is("b", FAILED, 100).is("b", STARTING, 700);
+    }
+    expect([waking.types, retrying.types]).toEqual([
+      ["started", "suspended"],
+      ["started", "failed"],
+    ]);
+  });
+
+  test("a trouble from before the first start is initial, even if it fails only later", () => {
+    const failing = { ...STARTING, since: iso(-5), warnings: [warning("deploy-error", "troubled", iso(-5))] };
+    const { told } = new Story()
+      .is("a", failing, 55)
+      .is("a", { ...failing, verdict: "failed" })
+      .is("a", LIVE);
+    expect(told.map(({ type, initial }) => [type, initial])).toEqual([
+      ["started", true],
+      ["failed", true],
+      ["live", undefined],
+    ]);
+  });
+});
+
+describe("bounds", () => {
+  const standings = fc.constantFrom(MOVING, FAILED, STARTING, HELD, SILENT, PAUSED, { ...MOVING, liveClusters: 2 });
+  const steps = (standing) => fc.array(fc.tuple(standing, fc.integer({ min: 1, max: 40 })), { maxLength: 25 });
+
+  test("a rollout takes at most four writes and one more a minute, and none at rest", () => {
+    fc.assert(
+      fc.property(steps(standings), (all) => {
+        const story = settled();
+        const startedAt = story.now;
+        for (const [standing, seconds] of all) story.is("b", standing, seconds);
+        const minutes = Math.floor((story.now - startedAt) / 60_000);
+        expect(story.is("b", LIVE, 300).writes.length).toBeLessThanOrEqual(4 + minutes);
+      }),
+      { numRuns: 60 },
+    );
+  });
+
+  test("a workload that flaps is written about once a minute, and is never live in the record while it is not", () => {
+    const story = settled();
+    for (let turn = 0; turn < 120; turn++) {
+      expect(story.is("a", STARTING, 3).status.liveRevision).toBeUndefined();
+      story.is("a", LIVE, 2);
+    }
+    expect(story.writes.length).toBeLessThanOrEqual(5 + 10);
+    expect(story.is("a", LIVE, 120).status.liveRevision).toBe("a");
+  });
+
+  test("a message that only counts the hours is not written", () => {
+    const silent = (hours) => ({
+      ...LIVE,
+      health: "troubled",
+      warnings: [{ ...warning("agent-silent"), message: `${hours} h` }],
+    });
+    expect(settled().is("a", silent(1), 100).is("a", silent(2), 100).writes).toHaveLength(1);
+  });
+
+  function afterRollouts(count, standing, notified) {
+    const story = settled();
+    story.record = { ...story.record, notified };
+    for (let index = 0; index < count; index++) story.is(`r${index}`, standing);
+    return story.status;
+  }
+
+  test("the history has 20 rollouts, and transitions are kept while they are owed", () => {
+    const sequences = (status) => [status.transitions[0].sequence, status.transitions.length];
+    const unread = afterRollouts(60, LIVE);
+    expect([unread.history.length, ...sequences(unread)]).toEqual([20, 114, 8]);
+    expect(sequences(afterRollouts(60, LIVE, { sequence: 3 }))).toEqual([4, 118]);
+  });
+
+  test("the size is bounded whatever the site, and the outage", () => {
+    const clusters = Array.from({ length: 2000 }, (_, index) => ({ ...cluster(index), name: "n".repeat(253) }));
+    const text = "€".repeat(20_000);
+    const huge = { ...warning("deploy-error"), message: text, detail: text, cause: text, clusters };
+    const standing = {
+      ...FAILED,
+      reason: text,
+      behind: clusters,
+      warnings: Array(50).fill(huge),
+      notes: Array(50).fill(text),
+    };
+    const status = afterRollouts(30, standing, { sequence: 0 });
+    expect(Buffer.byteLength(JSON.stringify(status))).toBeLessThan(200 * 1024);
+    expect(recordStatusSchema.parse(status).transitions.at(-1).sequence).toBe(61);
+  });
+});
+
+test("a long source name gets a valid record name of its own", () => {
+  const names = [244, 245, 246, 253].flatMap((length) =>
+    ["a", "b"].map((end) => `${"x".repeat(227)}.${end.padStart(length - 228, "y")}`),
+  );
+  const records = names.map((name) => recordName({ kind: "GitRepo", name }));
+  // Also a source that is named after another's record.
+  records.push(recordName({ kind: "GitRepo", name: records.at(-1).slice("gitrepo-".length) }));
+  expect(records.filter((name) => !objectName.safeParse(name).success)).toEqual([]);
+  expect(new Set(records).size).toBe(records.length);
+  expect(recordName({ kind: "HelmOp", name: "redis" })).toBe("helmop-redis");
+});
