@@ -1,0 +1,71 @@
+import { afterEach, expect, test, vi } from "vitest";
+import * as writes from "../../functions/lib/record/write.ts";
+import * as confirming from "../../functions/lib/rollout/confirm.ts";
+import * as reading from "../../functions/rollout-record/read.ts";
+import * as actions from "../../infra/daemon/records/actions.ts";
+import { BrokenPromise } from "./history.ts";
+import { MODES } from "./installation.ts";
+import { recordHistory } from "./record-history.ts";
+
+vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
+afterEach(() => vi.restoreAllMocks());
+
+const FIRST = Number(process.env.FAULT_SEED ?? 0);
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 1000) / 4);
+
+test.for(MODES)(
+  `%s: no entry of a record is lost, repeated or reordered in ${COUNT} simulated histories from seed ${FIRST}`,
+  { timeout: 60_000 + COUNT * 2000 },
+  async (mode) => {
+    let entries = 0;
+    for (let seed = FIRST; seed < FIRST + COUNT; seed++) entries += (await recordHistory(seed, mode)).entries;
+    expect(entries).toBeGreaterThan(2 * COUNT);
+  },
+);
+
+/** Replaces an export with one that can call the original. */
+function wrap(module, name, replacement) {
+  const original = module[name];
+  vi.spyOn(module, name).mockImplementation((...args) => replacement(original, ...args));
+}
+
+test.each([
+  [
+    "the record's lock",
+    "bus",
+    () =>
+      wrap(writes, "patchRecord", (patch, client, record, ...rest) =>
+        patch(client, { ...record, resourceVersion: undefined }, ...rest),
+      ),
+    /was lost/,
+  ],
+  [
+    "the confirming read",
+    "embedded",
+    () => wrap(confirming, "confirm", async (_, _reader, _subject, judgeIn, { watched }) => judgeIn(watched)),
+    /live without proof|repeated or reordered/,
+  ],
+  [
+    "the check that a watched source is newer than the recorded one",
+    "embedded",
+    () =>
+      wrap(reading, "startIn", (startIn, { record, ...view }) =>
+        startIn({ ...view, record: record && { ...record, status: { ...record.status, resourceVersion: "" } } }),
+      ),
+    /repeated or reordered/,
+  ],
+  [
+    "the second announcement",
+    "bus",
+    () => wrap(actions, "announcing", (announcing, ...args) => ({ ...announcing(...args), repeatMs: 86_400_000 })),
+    /stays behind/,
+  ],
+])("the histories fail without %s", async (_, mode, mutate, how) => {
+  mutate();
+  const histories = async () => {
+    for (let seed = 0; seed < 300; seed++) await recordHistory(seed, mode);
+  };
+  const error = await histories().catch((thrown) => thrown);
+  expect(error).toBeInstanceOf(BrokenPromise);
+  expect(error.message).toMatch(how);
+});
