@@ -12,6 +12,7 @@ import { drift, events, oneChange } from "./latency.ts";
 import { duration, during } from "./measure.ts";
 import { SLICES } from "./product.ts";
 import { oneSource, wholeSite } from "./reading.ts";
+import { recordsBesideFleet, recordsOnMainSite, recordsOnSmallSite } from "./records.ts";
 import { floorOf, rollout } from "./rollout.ts";
 import { Site } from "./site.ts";
 import { idleWaits, manySources } from "./waits.ts";
@@ -28,6 +29,7 @@ const SITE_PARTS = {
   waits: async () => idleWaits(await mainSite()),
   source: async () => oneSource(await mainSite()),
   files: async () => checkFiles(await mainSite()),
+  "site-records": async () => recordsOnMainSite(await mainSite()),
   sweeps: async () => sweeps(await mainSite()),
 };
 
@@ -36,12 +38,14 @@ const OTHER_PARTS = {
   latency: () => on(SMALL, oneChange),
   drift: () => on(SMALL, drift),
   events: () => on(SMALL, events),
+  records: () => on(SMALL, recordsOnSmallSite),
   commits: () => on({ clusters: clusters(50), repos: repos(1000), reach: 1 }, manyBundles),
   values: () => on({ clusters: clusters(600), repos: 1 }, (site) => largeValues(site, options)),
   huge: () => on({ clusters: clusters(1500), repos: 2 }, rollOutWithRun),
   tiny: () => on({ clusters: clusters(50), repos: repos(2000), reach: 1 }, rollOutWithRun),
   workspaces: () => on({ workspaces: repos(100), clusters: 5, repos: 4 }, rollOutWithRun),
   fleet: () => besideFleet({ rounds: options.rounds, clusters: clusters(500) }),
+  "fleet-records": () => recordsBesideFleet({ rounds: options.rounds, clusters: clusters(500) }),
   packages,
 };
 

@@ -76,7 +76,7 @@ export async function inTurns(rounds, ...measures) {
 export const keyOf = ({ kind, metadata }) => `${kind} ${metadata.namespace}/${metadata.name}`;
 
 /** Watches kinds as a dashboard would, and notes when each object was written and what `read` finds in it. */
-export async function observer(sandbox, plurals, read) {
+export async function observer(sandbox, plurals, read, apiVersion) {
   const stopping = new AbortController();
   const writes = new Map();
   let failure;
@@ -87,7 +87,7 @@ export async function observer(sandbox, plurals, read) {
     }
   };
   for (const plural of plurals) {
-    note(await watchFleet(sandbox, plural, stopping.signal)).catch((error) => {
+    note(await watchFleet(sandbox, plural, stopping.signal, apiVersion)).catch((error) => {
       failure = error;
     });
   }
