@@ -7,6 +7,7 @@ import type { Log } from "../../functions/lib/reconcile/result-log.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 import { isTrouble } from "../../functions/lib/rollout/finding.ts";
 import { contextOf } from "../../functions/lib/rollout/judge.ts";
+import type { HealthReader } from "../../functions/lib/rollout/reader.ts";
 import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
 import { isSelected } from "../../functions/lib/rollout/selection.ts";
 import { SOURCE_MODELS } from "../../functions/lib/rollout/subject.ts";
@@ -26,9 +27,9 @@ export class HealthMetrics {
   /** By source, the start of the last rollout that went live. */
   readonly #measured = new Map<string, number>();
 
-  constructor(registry: Registry, store: Store, namespace: string | undefined, log: Log) {
+  constructor(registry: Registry, store: Store, namespace: string | undefined, log: Log, reader?: HealthReader) {
     const selection = { namespaces: namespace === undefined ? [] : [namespace] };
-    this.tracker = new Tracker({ store, selects: (subject) => isSelected(store, selection, subject) });
+    this.tracker = new Tracker({ store, reader, selects: (subject) => isSelected(store, selection, subject) });
     const registers = [registry];
     const gauge = (name: string, help: string, labelNames: string[], collect?: (this: Gauge) => void): Gauge =>
       new Gauge({ name: `fleet_status_${name}`, help, labelNames, registers, ...(collect && { collect }) });

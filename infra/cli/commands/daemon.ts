@@ -1,4 +1,5 @@
 import { once } from "node:events";
+import { HealthReader } from "../../../functions/lib/rollout/reader.ts";
 import { healthReads, watchedHealthReads } from "../../../functions/lib/rollout/reads.ts";
 import { isRecordSlice, isRepairSlice } from "../../../functions/lib/slice/record-slice.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
@@ -48,7 +49,10 @@ export async function runUntilStopped(
     }
     const client = await connect(flags, stopping.signal);
     const judges = flags.listen !== undefined || recordSlices.length > 0;
-    const health = judges ? new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log) : undefined;
+    const reader = new HealthReader(client, stopping.signal);
+    const health = judges
+      ? new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log, reader)
+      : undefined;
     const records = health && { slices: recordSlices, tracker: health.tracker };
     const otherReads = health ? readsForHealth(flags.namespace) : [];
     const blindness = (): string | undefined => health?.blindness;
