@@ -1,9 +1,10 @@
 import { clusterCounts } from "./cluster-counts/slice.ts";
 import { commitLabel } from "./commit-label/slice.ts";
 import { groupCount } from "./group-count/slice.ts";
-import type { AnySlice, RecordSlice } from "./lib/slice/record-slice.ts";
+import type { AnySlice, RecordSlice, RecordWriter } from "./lib/slice/record-slice.ts";
 import type { Slice } from "./lib/slice/slice.ts";
 import { namespaceAnnotation } from "./namespace-annotation/slice.ts";
+import { notify } from "./notify/slice.ts";
 import { perClusterCounts } from "./per-cluster-counts/slice.ts";
 import { rolloutRecord } from "./rollout-record/slice.ts";
 
@@ -19,5 +20,8 @@ export const REPAIR_SLICES: readonly Slice[] = [
 /** These write FleetRollouts, and nothing of Fleet's. */
 export const RECORD_SLICES: readonly RecordSlice[] = [rolloutRecord];
 
+/** It tells destinations what the records hold, and notes in them what it has told. */
+export const NOTIFY: RecordWriter = notify;
+
 /** In the order of reports. */
-export const SLICES: readonly AnySlice[] = [...REPAIR_SLICES, ...RECORD_SLICES];
+export const SLICES: readonly AnySlice[] = [...REPAIR_SLICES, ...RECORD_SLICES, NOTIFY];

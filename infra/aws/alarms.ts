@@ -1,4 +1,5 @@
 import type { JsonObject } from "../../functions/lib/json.ts";
+import { NOTIFY } from "../../functions/slices.ts";
 import { attribute, functionName, logicalId } from "./names.ts";
 import type { Parameters } from "./parameters.ts";
 
@@ -79,7 +80,9 @@ export function alarms(stackName: string, parameters: Parameters): Record<string
     ...parameters.slices.flatMap((slice) => [
       alarm(
         `${slice}-failed-targets`,
-        "An object cannot be repaired, and trying again will not help. The function's log names it.",
+        slice === NOTIFY.name
+          ? "A notification is 15 minutes late, or was dropped. The function's log names the destination."
+          : "An object cannot be repaired, and trying again will not help. The function's log names it.",
         failsForGood(stackName, slice),
       ),
       alarm(

@@ -3,7 +3,7 @@ import { namespaceName } from "../../events/scope.ts";
 import { messageOf, parseOrRefuse } from "../../functions/lib/errors.ts";
 import { parseSelector } from "../../functions/lib/kube/selector.ts";
 import { statedFleetVersion } from "../../functions/lib/slice/settings.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { NOTIFY, SLICES } from "../../functions/slices.ts";
 
 const SLICE_NAMES = SLICES.map(({ name }) => name);
 
@@ -25,18 +25,15 @@ function readableBy(parse: (text: string) => unknown): z.ZodType<string> {
   });
 }
 
+const secret = z.string().regex(/^[\w/+=.@:-]+$/, "not the name or ARN of a secret");
+const bus = z.string().regex(/^arn:[\w-]+:events:[\w-]+:\d{12}:event-bus\/[\w./-]+$/, "not the ARN of a bus");
+
 const allOrNone = (...values: unknown[]): boolean => values.every(Boolean) || !values.some(Boolean);
 
 /** Strict: were a mistyped `dryrun` ignored, the stage would write. */
 const parametersSchema = z
   .strictObject({
-    kubeconfigSecret: z
-      .string()
-      .regex(
-        /^(?:[\w/+=.@-]+|arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@-]+-\w{6})$/,
-        "not the name or full ARN of a secret",
-      )
-      .optional(),
+    kubeconfigSecret: secret.optional(),
     eksCluster: z
       .string()
       .regex(/^[0-9A-Za-z][\w-]*$/, "not the name of an EKS cluster")
@@ -45,7 +42,9 @@ const parametersSchema = z
     eksCa: z.base64().optional(),
     namespace: namespaceName.optional(),
     dryRun: z.enum(["true", "false"]).default("false"),
-    slices: commaList(z.enum(SLICE_NAMES)).default(SLICE_NAMES),
+    slices: commaList(z.enum(SLICE_NAMES)).optional(),
+    notifySecret: secret.optional(),
+    notifyBuses: commaList(bus).default([]),
     capiSelector: readableBy(parseSelector).optional(),
     fleetVersion: readableBy(statedFleetVersion).optional(),
     // A new account may run ten functions at once, and can reserve none of them.
@@ -67,7 +66,12 @@ const parametersSchema = z
   })
   .refine((p) => allOrNone(p.eksCluster, p.eksEndpoint, p.eksCa), "eksCluster, eksEndpoint and eksCa go together")
   .refine((p) => !(p.eksCluster && p.kubeconfigSecret), "give eksCluster or kubeconfigSecret, not both")
-  .refine((p) => allOrNone(p.subnetIds, p.securityGroupIds), "subnetIds and securityGroupIds go together");
+  .refine((p) => allOrNone(p.subnetIds, p.securityGroupIds), "subnetIds and securityGroupIds go together")
+  .refine((p) => p.notifySecret || !p.slices?.includes(NOTIFY.name), "the slice notify needs notifySecret")
+  .transform((p) => ({
+    ...p,
+    slices: p.slices ?? SLICE_NAMES.filter((name) => p.notifySecret || name !== NOTIFY.name),
+  }));
 
 export type Parameters = z.output<typeof parametersSchema>;
 

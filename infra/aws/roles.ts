@@ -1,5 +1,6 @@
+import { NOTIFICATION_SOURCE } from "../../events/notification.ts";
 import type { JsonObject } from "../../functions/lib/json.ts";
-import { SLICES } from "../../functions/slices.ts";
+import { NOTIFY, SLICES } from "../../functions/slices.ts";
 import { arn, attribute, functionName, logicalId } from "./names.ts";
 import type { Parameters } from "./parameters.ts";
 
@@ -31,6 +32,17 @@ function readSecret(secret: string): JsonObject[] {
         StringLike: { "kms:ViaService": "secretsmanager.*", "kms:EncryptionContext:SecretARN": secretArn },
       },
     },
+  ];
+}
+
+/** Only this function can read the destinations. Its events have a source that none of our own rules matches. */
+function notifyStatements({ notifySecret, notifyBuses }: Parameters): JsonObject[] {
+  const Resource = [attribute("Bus", "Arn"), ...notifyBuses];
+  const Condition = { "ForAllValues:StringEquals": { "events:source": NOTIFICATION_SOURCE } };
+  return [
+    ...(notifySecret ? readSecret(notifySecret) : []),
+    { Effect: "Allow", Action: "events:PutEvents", Resource, Condition },
+    { Effect: "Allow", Action: "events:DescribeEventBus", Resource },
   ];
 }
 
@@ -74,7 +86,10 @@ export function functionRoles(stackName: string, parameters: Parameters): Record
             PolicyName: name,
             PolicyDocument: {
               Version: "2012-10-17",
-              Statement: statementsFor(functionName(stackName, name), enabled, parameters),
+              Statement: [
+                ...statementsFor(functionName(stackName, name), enabled, parameters),
+                ...(enabled && name === NOTIFY.name ? notifyStatements(parameters) : []),
+              ],
             },
           },
         ],

@@ -59,6 +59,7 @@ export async function stage(resolver: Resolver): Promise<JsonObject> {
     FLEET_STATUS_CAPI_SELECTOR: parameters.capiSelector,
     FLEET_STATUS_FLEET_VERSION: parameters.fleetVersion,
     FLEET_STATUS_KUBECONFIG_SECRET: parameters.kubeconfigSecret,
+    FLEET_STATUS_NOTIFY_SECRET: parameters.notifySecret,
     FLEET_STATUS_EKS_CLUSTER: parameters.eksCluster,
     FLEET_STATUS_EKS_ENDPOINT: parameters.eksEndpoint,
     FLEET_STATUS_EKS_CA: parameters.eksCa,

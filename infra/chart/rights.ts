@@ -2,7 +2,7 @@ import { dump } from "js-yaml";
 import { type Kind, resourceName } from "../../functions/lib/kube/kind.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 import type { OwnedField } from "../../functions/lib/slice/owned.ts";
-import { type AnySlice, isRecordSlice, type RecordSlice } from "../../functions/lib/slice/record-slice.ts";
+import { type AnySlice, isRepairSlice, type RecordWriter } from "../../functions/lib/slice/record-slice.ts";
 import { inputsOf, type Slice, schemaFieldsOf, subresourceOf } from "../../functions/lib/slice/slice.ts";
 
 const HEADER = `# What each slice may do. \`npm run chart\` writes this file from the declarations in functions/.
@@ -30,7 +30,7 @@ function readRule({ group, plural }: Kind, name?: string): object {
   return { apiGroups: [group], resources: [plural], ...(name && { resourceNames: [name] }) };
 }
 
-function recordRightsOf({ reads, schemas = [], verbs }: RecordSlice): object {
+function recordRightsOf({ reads, schemas = [], verbs }: RecordWriter): object {
   const others = reads.filter(({ model }) => model !== FLEET_ROLLOUT);
   return {
     read: [readRule(FLEET_ROLLOUT), ...others.map(({ model, query }) => readRule(model, query.name))],
@@ -60,7 +60,7 @@ function rightsOf(slice: Slice): object {
 /** The text of slices.yaml, from which the chart makes the slices' RBAC rules and admission policies. */
 export function slicesYaml(slices: readonly AnySlice[]): string {
   const rights = slices.map((slice) => ({
-    [slice.name]: isRecordSlice(slice) ? recordRightsOf(slice) : rightsOf(slice),
+    [slice.name]: isRepairSlice(slice) ? rightsOf(slice) : recordRightsOf(slice),
   }));
   return HEADER + rights.map((one) => dump(one, { flowLevel: 3 })).join("\n");
 }

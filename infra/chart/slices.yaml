@@ -100,3 +100,14 @@ rollout-record:
     apiGroups: [fleet-status.internal]
     resources: [fleetrollouts]
     verbs: [create, patch]
+
+notify:
+  read:
+    - {apiGroups: [fleet-status.internal], resources: [fleetrollouts]}
+    - {apiGroups: [fleet.cattle.io], resources: [gitrepos]}
+    - {apiGroups: [fleet.cattle.io], resources: [helmops]}
+  schemas: []
+  records:
+    apiGroups: [fleet-status.internal]
+    resources: [fleetrollouts]
+    verbs: [watch, patch]

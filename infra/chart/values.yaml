@@ -13,6 +13,11 @@ records: null
 # Leaves the CRD to someone else, such as another release of this chart.
 skipCrd: false
 
+notify:
+  # A Secret in this namespace whose key destinations.yaml says who is told about rollouts. It needs records.
+  # Not for mode eventbridge, where the stage parameter notifySecret does this.
+  secret: ""
+
 image:
   # The project publishes no image: build the Dockerfile beside this file and push it to your registry.
   repository: fleet-status
@@ -55,11 +60,11 @@ capiSelector: ""
 fleetVersion: ""
 sweepInterval: 1h
 
-# For mode eventbridge.
+# For mode eventbridge. In the others, all but `bus` serve a destination of the type eventbridge.
 aws:
   bus: ""
   region: ""
-  # IAM role for the forwarder's service account (IRSA).
+  # IAM role for the pod's service account (IRSA).
   roleArn: ""
   # Or a Secret with AWS_ACCESS_KEY_ID and AWS_SECRET_ACCESS_KEY.
   credentialsSecret: ""

@@ -166,6 +166,7 @@ export const FLAGS = {
   sweepInterval: new Option("--sweep-interval <duration>", "check everything this often; 0 for never")
     .argParser((text) => (text === "0" ? 0 : parseDuration(text)))
     .default(3_600_000, "1h"),
+  notify: new Option("--notify <file>", "tell the destinations in this file about rollouts").argParser(nonEmpty),
   destination: new Option("--destination <name>", "repeatable: only these (default: all)").argParser(
     (text, earlier: string[] = []) => [...earlier, text],
   ),

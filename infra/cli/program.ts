@@ -102,7 +102,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
   command(
     "run",
     "Keep repairing, in this one process.",
-    [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.records, FLAGS.sweepInterval, FLAGS.listen],
+    [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.records, FLAGS.notify, FLAGS.sweepInterval, FLAGS.listen],
     ["run --context management --dry-run", "run -n fleet-default --listen 127.0.0.1:8080"],
   ).action(async (flags) => (await import("./commands/run.ts")).run(flags));
 

@@ -1,4 +1,5 @@
 import { sharedAbortController } from "../../functions/lib/timing.ts";
+import { Notifying, type NotifyingOptions } from "./notify/notifying.ts";
 import { reconciling } from "./records/actions.ts";
 import { recordControllers } from "./records/controller.ts";
 import { Repairer } from "./repairer.ts";
@@ -15,6 +16,7 @@ export interface RunOptions extends ServiceOptions {
   readonly dryRun: boolean;
   /** Records are written even in a dry run. */
   readonly keepsRecords?: boolean | undefined;
+  readonly destinations?: NotifyingOptions["destinations"] | undefined;
   /** Zero leaves the periodic sweep off. */
   readonly sweepEveryMs: number;
 }
@@ -28,6 +30,8 @@ export function repairing(options: RunOptions): Running {
   const recorders = recordControllers(options, (slice) =>
     reconciling(slice, { ...options, dryRun, signal: stopped.signal }),
   );
+  const { destinations } = options;
+  const notifying = destinations && new Notifying({ ...options, destinations });
   options.telemetry.trackBacklog("queue", () => scheduler.waitingSince("queue"));
   const sweep = (): void => {
     service.watches.relist();
@@ -40,7 +44,7 @@ export function repairing(options: RunOptions): Running {
       clearInterval(sweeps);
       service.stopWatching();
       stopped.abort();
-      await Promise.all([scheduler, ...recorders].map((one) => one.close(WRITE_GRACE_MS)));
+      await Promise.all([notifying?.stop(), ...[scheduler, ...recorders].map((one) => one.close(WRITE_GRACE_MS))]);
     },
   };
 }

@@ -14,13 +14,13 @@ export class Telemetry {
   readonly droppedChanges = this.counter("changes_dropped", "Changes that concern no slice", ["resource"]);
   readonly mergedChanges = this.counter("changes_merged", "Changes to a scope that was already waiting", ["slice"]);
   readonly outcomes = this.counter("outcomes", "Targets that were not right, by outcome", ["slice", "outcome"]);
-  readonly synced = this.#gauge("synced", "1 while every kind is current, and health can be judged", []);
-  readonly polling = this.#gauge("polling", "1 while a kind is listed, as its watches bring nothing", ["resource"]);
-  readonly drifted = this.#gauge("drifted_targets", "Targets that were wrong when last compared", ["slice"]);
-  readonly failed = this.#gauge("failed_targets", "Targets that cannot be computed or written", ["slice"]);
-  readonly contested = this.#gauge("contested_scopes", "Scopes in which another writer disagrees with us", ["slice"]);
-  readonly #pending = this.#gauge("pending_scopes", "Scopes that wait, by stage", ["stage"]);
-  readonly #oldest = this.#gauge("oldest_pending_seconds", "How long the oldest scope has waited, by stage", ["stage"]);
+  readonly synced = this.gauge("synced", "1 while every kind is current, and health can be judged", []);
+  readonly polling = this.gauge("polling", "1 while a kind is listed, as its watches bring nothing", ["resource"]);
+  readonly drifted = this.gauge("drifted_targets", "Targets that were wrong when last compared", ["slice"]);
+  readonly failed = this.gauge("failed_targets", "Targets that cannot be computed or written", ["slice"]);
+  readonly contested = this.gauge("contested_scopes", "Scopes in which another writer disagrees with us", ["slice"]);
+  readonly #pending = this.gauge("pending_scopes", "Scopes that wait, by stage", ["stage"]);
+  readonly #oldest = this.gauge("oldest_pending_seconds", "How long the oldest scope has waited, by stage", ["stage"]);
 
   constructor(log: Log) {
     this.log = log;
@@ -55,7 +55,7 @@ export class Telemetry {
     return new Counter({ name: `fleet_status_${name}_total`, help, labelNames, registers: [this.registry] });
   }
 
-  #gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
+  gauge<Label extends string>(name: string, help: string, labelNames: Label[]): Gauge<Label> {
     return new Gauge({ name: `fleet_status_${name}`, help, labelNames, registers: [this.registry] });
   }
 }

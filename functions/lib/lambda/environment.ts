@@ -11,6 +11,7 @@ const environmentSchema = z.object({
   FLEET_STATUS_CAPI_SELECTOR: z.string().optional(),
   FLEET_STATUS_FLEET_VERSION: z.string().optional(),
   FLEET_STATUS_KUBECONFIG_SECRET: z.string().optional(),
+  FLEET_STATUS_NOTIFY_SECRET: z.string().optional(),
   FLEET_STATUS_EKS_CLUSTER: z.string().optional(),
   FLEET_STATUS_EKS_ENDPOINT: z.string().optional(),
   FLEET_STATUS_EKS_CA: z.string().optional(),
@@ -35,6 +36,8 @@ export interface Stage {
   readonly dryRun: boolean;
   readonly settings: Settings;
   readonly access: Access;
+  /** The secret that holds the destinations. */
+  readonly notifySecret?: string | undefined;
 }
 
 export function stageFrom(variables: NodeJS.ProcessEnv): Stage {
@@ -49,6 +52,7 @@ export function stageFrom(variables: NodeJS.ProcessEnv): Stage {
       fleetVersion: version === undefined ? undefined : statedFleetVersion(version),
     },
     access: accessFrom(environment),
+    notifySecret: environment.FLEET_STATUS_NOTIFY_SECRET,
   };
 }
 

@@ -10,7 +10,7 @@ import { KubeClient } from "../kube/client.ts";
 import { HttpTransport } from "../kube/http-transport.ts";
 import { reasonToRetry } from "../reconcile/report.ts";
 import type { Log } from "../reconcile/result-log.ts";
-import type { AnySlice } from "../slice/record-slice.ts";
+import type { RunnableSlice } from "../slice/record-slice.ts";
 import { eksKubeConfig } from "./eks.ts";
 import { stageFrom } from "./environment.ts";
 import { type Invocation, parseInvocation } from "./invocation.ts";
@@ -24,7 +24,7 @@ const DEADLINE_MARGIN_MS = 2000;
 export type SliceHandler = (payload: unknown, context: Context) => Promise<Reply>;
 
 /** Made once for each Lambda instance, so that invocations share the client and its connections. */
-export function handlerFor(slice: AnySlice): SliceHandler {
+export function handlerFor(slice: RunnableSlice): SliceHandler {
   const stage = stageFrom(process.env);
   const { access } = stage;
   const client = new KubeClient(

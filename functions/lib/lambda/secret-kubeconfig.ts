@@ -1,5 +1,4 @@
-import { GetSecretValueCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
-import { codeOf, Problem } from "../errors.ts";
+import { Problem } from "../errors.ts";
 import {
   contextIn,
   type KubeContext,
@@ -7,9 +6,8 @@ import {
   type KubeconfigSource,
   parseKubeconfig,
 } from "../kube/auth/kubeconfig.ts";
-import { throughProxy } from "../proxy/aws.ts";
+import { secretReader } from "./secret.ts";
 
-const REQUEST_DEADLINE_MS = 10_000;
 const KEEP_MS = 10 * 60_000;
 
 /** Whoever can write the secret must not thereby run code in the function, read its files or intercept its calls. */
@@ -41,20 +39,6 @@ export function vettedKubeConfig(secretId: string, source: string): KubeContext 
 }
 
 export function secretKubeConfig(secretId: string): KubeconfigSource {
-  // Only its own region has a secret, and the SDK does not look at the ARN.
-  const region = secretId.startsWith("arn:") ? secretId.split(":")[3] : undefined;
-  const client = new SecretsManagerClient({ ...throughProxy(), ...(region && { region }) });
-  const read = async (): Promise<KubeContext> => {
-    const { SecretString, SecretBinary } = await client
-      .send(new GetSecretValueCommand({ SecretId: secretId }), {
-        abortSignal: AbortSignal.timeout(REQUEST_DEADLINE_MS),
-      })
-      .catch((error: Error) => {
-        throw new Problem(
-          `cannot read the secret "${secretId}" (${codeOf(error) ?? error.name}); check its name, and the network path to Secrets Manager`,
-        );
-      });
-    return vettedKubeConfig(secretId, SecretString ?? new TextDecoder().decode(SecretBinary));
-  };
-  return { read, keepMs: KEEP_MS };
+  const read = secretReader(secretId);
+  return { read: async () => vettedKubeConfig(secretId, (await read()).text), keepMs: KEEP_MS };
 }

@@ -7,7 +7,7 @@ import { type Reconcile, reconcile } from "../reconcile/reconcile.ts";
 import { reconcileRecords } from "../reconcile/records.ts";
 import { foundNothing, reasonToRetry, type SliceReport, skipped } from "../reconcile/report.ts";
 import { type Log, logRepair, logUnwritten } from "../reconcile/result-log.ts";
-import { type AnySlice, isRecordSlice } from "../slice/record-slice.ts";
+import { isReconciler, type RunnableSlice } from "../slice/record-slice.ts";
 import type { Stage } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -19,15 +19,16 @@ export interface Runtime {
 
 /** Does what an invocation asks, within the stage's parameters. */
 export async function serve(
-  slice: AnySlice,
+  slice: RunnableSlice,
   stage: Stage,
   invocation: Invocation,
   { client, log, signal }: Runtime,
 ): Promise<SliceReport[]> {
   if (!stage.slices.includes(slice.name)) return [skipped(slice.name, "this stage leaves the slice off")];
   const outside = `this stage serves the namespace ${stage.scope.namespace} only`;
-  const within = (scope: Scope, dryRun = false): Omit<Reconcile, "slices"> => ({
+  const within = (scope: Scope, dryRun = false): Omit<Reconcile, "slices"> & { log: Log } => ({
     client,
+    log,
     signal,
     scope: narrow(scope, stage.scope),
     settings: stage.settings,
@@ -49,7 +50,7 @@ export async function serve(
 
   const { scope, notOlderThan, observed, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
-  const reports = isRecordSlice(slice)
+  const reports = isReconciler(slice)
     ? [await reconcileRecords(slice, { ...within(scope), observed })]
     : await reconcile({ ...within(scope), slices: [slice], notOlderThan });
   // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.

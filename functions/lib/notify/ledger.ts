@@ -18,6 +18,11 @@ export function notifiedOf(record: FleetRollout): Notified {
   return notified;
 }
 
+/** Whether notifications have ever been on. */
+export function isInUse(records: readonly FleetRollout[]): boolean {
+  return records.some(({ notified }) => notified !== undefined);
+}
+
 export function lastSequence({ status }: FleetRollout): number {
   return status?.transitions.at(-1)?.sequence ?? 0;
 }

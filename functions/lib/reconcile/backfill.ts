@@ -1,4 +1,4 @@
-import { type AnySlice, isRecordSlice, isRepairSlice } from "../slice/record-slice.ts";
+import { type AnySlice, isReconciler, isRepairSlice } from "../slice/record-slice.ts";
 import { requiredInputs } from "./availability.ts";
 import { type Reconcile, reconcile } from "./reconcile.ts";
 import { reconcileRecords } from "./records.ts";
@@ -13,7 +13,7 @@ export interface Backfill extends Omit<Reconcile, "slices"> {
 /** Repairs Fleet's status, and then brings the records up to date. */
 export async function backfill(options: Backfill): Promise<SliceReport[]> {
   const reports = await repair({ ...options, slices: options.slices.filter(isRepairSlice) });
-  for (const slice of options.slices.filter(isRecordSlice)) {
+  for (const slice of options.slices.filter(isReconciler)) {
     const report = await reconcileRecords(slice, options);
     // Whoever may repair need not have the right to keep records.
     const reason = report.notGranted && options.slices.length > 1 ? reasonToRetry(report) : undefined;

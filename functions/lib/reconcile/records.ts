@@ -1,10 +1,10 @@
 import { isFailure } from "../kube/api-error.ts";
 import { FLEET_ROLLOUT } from "../record/fleet-rollout.ts";
-import type { RecordJob, RecordSlice } from "../slice/record-slice.ts";
+import type { RecordJob, RecordReconciler } from "../slice/record-slice.ts";
 import { type SliceReport, skipped, unreadable } from "./report.ts";
 
 /** Runs a slice of records, unless their CRD is missing. Never rejects: what goes wrong is in the report. */
-export async function reconcileRecords(slice: RecordSlice, job: RecordJob): Promise<SliceReport> {
+export async function reconcileRecords(slice: RecordReconciler, job: RecordJob): Promise<SliceReport> {
   const { client, scope, signal } = job;
   try {
     if (!(await client.serves(FLEET_ROLLOUT, signal))) return skipped(slice.name, FLEET_ROLLOUT.whenAbsent);

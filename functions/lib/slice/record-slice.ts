@@ -4,6 +4,7 @@ import type { Source } from "../fleet/source.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Kind } from "../kube/kind.ts";
 import type { SliceReport } from "../reconcile/report.ts";
+import type { Log } from "../reconcile/result-log.ts";
 import type { WriteOptions } from "../reconcile/write.ts";
 import type { FleetRollout } from "../record/fleet-rollout.ts";
 import type { Judgement } from "../rollout/judge.ts";
@@ -41,35 +42,50 @@ export interface RecordJob extends Pick<WriteOptions, "dryRun" | "signal" | "onW
   readonly observed?: readonly Observation[] | undefined;
   /** Of the one source, in a process that watches. */
   readonly view?: View | undefined;
+  /** For what it has to say besides its report. */
+  readonly log?: Log | undefined;
   /** Called with a record as the server stored it. */
   readonly onStored?: ((record: FleetRollout) => void) | undefined;
 }
 
 /** A slice whose targets are FleetRollouts. They are ours, so it reads and writes them in its own way. */
-export interface RecordSlice {
+export interface RecordWriter {
   readonly name: string;
-  /** What it may do to FleetRollouts, besides reading them. */
-  readonly verbs: readonly ("create" | "patch")[];
+  /** What it may do to FleetRollouts, besides getting and listing them. */
+  readonly verbs: readonly ("create" | "patch" | "watch")[];
   /** All else that it reads. */
   readonly reads: readonly Read[];
   /** The kinds whose CRDs it reads. */
   readonly schemas?: readonly Kind[];
-  /** Its drift, if it has or will have any. Pure. */
-  due(view: View, now: number): Due | undefined;
+}
+
+/** One that a function or a backfill can run. */
+export interface RecordReconciler extends RecordWriter {
   /** Mends the drift. It is called only where the CRD is installed, and rejects if it cannot read the scope. */
   reconcile(job: RecordJob): Promise<SliceReport>;
+}
+
+/** One that a process which watches follows source by source. */
+export interface RecordSlice extends RecordReconciler {
+  /** Its drift, if it has or will have any. Pure. */
+  due(view: View, now: number): Due | undefined;
 }
 
 export function lookOf({ status, memory, rollout: { source, content } }: Judgement): Look | undefined {
   return source && { source, status, memory, content };
 }
 
-export type AnySlice = Slice | RecordSlice;
+export type AnySlice = Slice | RecordWriter;
+export type RunnableSlice = Slice | RecordReconciler;
+
+export function isReconciler(slice: AnySlice): slice is RecordReconciler {
+  return "reconcile" in slice;
+}
 
 export function isRecordSlice(slice: AnySlice): slice is RecordSlice {
   return "due" in slice;
 }
 
 export function isRepairSlice(slice: AnySlice): slice is Slice {
-  return !isRecordSlice(slice);
+  return "targets" in slice;
 }

@@ -82,6 +82,28 @@ FleetStatusBehind:
     Run `kubectl logs $pod` for the reason. For publishing, check the AWS credentials and the bus. Otherwise check the
     load on the API server and the pod's CPU.
 
+FleetStatusNotificationsLate:
+  expr: fleet_status_notifications_oldest_owed_seconds{$ours} > 600
+  by: [destination]
+  for: 5m
+  summary: Notifications for the destination {{ $labels.destination }} are not getting through.
+  description: >-
+    Look for `notification failed` in `kubectl logs $pod`, or in the log of the function notify, for what the
+    destination answers. The notifications are kept, and go out once it takes them.
+
+FleetStatusNotificationsDropped:
+  expr: increase(fleet_status_notifications_total{$ours, outcome="dropped"}[1h]) > 0
+  by: [destination]
+  for: 1m
+  summary: A notification for the destination {{ $labels.destination }} will never be sent.
+  description: Run `kubectl logs $pod`. Each `notification dropped` line names the source and the reason.
+
+FleetStatusDestinationsInvalid:
+  expr: min(fleet_status_destinations_valid{$ours}) == 0
+  for: 5m
+  summary: The file of destinations has a mistake, so fleet-status uses the one before, and a new pod would not start.
+  description: Run `kubectl logs $pod`. The line `keeping the earlier destinations` names the key to mend.
+
 FleetStatusNotSynced:
   expr: max(fleet_status_synced{$ours}) == 0
   for: 10m

@@ -41,6 +41,16 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{- if and $wanted (dig "rollout-record" true (.Values.slices | default dict)) }}true{{ end -}}
 {{- end }}
 
+{{/* The Secret with the destinations, if the pod sends notifications itself. */}}
+{{- define "fleet-status.notifySecret" -}}
+{{- if dig "notify" true (.Values.slices | default dict) }}{{ dig "secret" "" (.Values.notify | default dict) }}{{ end -}}
+{{- end }}
+
+{{/* Not empty when the pod sends something out: events to the functions, or notifications. */}}
+{{- define "fleet-status.sends" -}}
+{{- if or (eq (include "fleet-status.mode" .) "eventbridge") (include "fleet-status.notifySecret" .) }}true{{ end -}}
+{{- end }}
+
 {{/* The entries of slices.yaml that are not turned off. */}}
 {{- define "fleet-status.slices" -}}
 {{- $slices := .Files.Get "slices.yaml" | fromYaml }}
@@ -52,6 +62,7 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{- range $name, $slice := $slices }}
 {{- if and $slice.records (not (include "fleet-status.records" $)) }}{{ $_ := unset $slices $name }}{{ end }}
 {{- end }}
+{{- if not (include "fleet-status.sends" .) }}{{ $_ := unset $slices "notify" }}{{ end }}
 {{- if not $slices }}{{ fail "every slice is off; turn on at least one under slices" }}{{ end }}
 {{- toYaml $slices }}
 {{- end }}

@@ -2,6 +2,14 @@
 {{- if and $forwards (or .Values.dryRun .Values.capiSelector .Values.fleetVersion) }}
 {{- fail "in mode eventbridge, dryRun, capiSelector and fleetVersion are stage parameters: set them on the stack" }}
 {{- end }}
+{{- $sends := include "fleet-status.sends" . }}
+{{- $destinations := include "fleet-status.notifySecret" . }}
+{{- if and $destinations $forwards }}
+{{- fail "in mode eventbridge a function sends notifications: set the stage parameter notifySecret, and not notify.secret" }}
+{{- end }}
+{{- if and $destinations (not (include "fleet-status.records" .)) }}
+{{- fail "notifications are sent from the records: set records=true" }}
+{{- end }}
 apiVersion: apps/v1
 kind: Deployment
 metadata:
@@ -17,7 +25,7 @@ spec:
       labels: {{- include "fleet-status.labels" . | nindent 8 }}
       {{- $annotations := dict "prometheus.io/scrape" "true" "prometheus.io/port" (toString .Values.port) }}
       {{- /* EKS gives a pod its role only as it is created, so a new role must change the pod's template. */}}
-      {{- with and $forwards .Values.aws.roleArn }}
+      {{- with and $sends .Values.aws.roleArn }}
       {{- $_ := set $annotations "fleet-status/role-arn" . }}
       {{- end }}
       annotations: {{- merge (deepCopy .Values.podAnnotations) $annotations | toYaml | nindent 8 }}
@@ -33,6 +41,13 @@ spec:
         runAsUser: 1000
         runAsGroup: 1000
         seccompProfile: { type: RuntimeDefault }
+      {{- with $destinations }}
+      volumes:
+        - name: destinations
+          secret:
+            secretName: {{ quote . }}
+            items: [{ key: destinations.yaml, path: destinations.yaml }]
+      {{- end }}
       containers:
         - name: fleet-status
           image: {{ printf "%s:%s" .Values.image.repository (default .Chart.AppVersion .Values.image.tag) | quote }}
@@ -46,6 +61,9 @@ spec:
             {{- if include "fleet-status.records" . }}
             - --records
             {{- end }}
+            {{- end }}
+            {{- if $destinations }}
+            - --notify=/etc/fleet-status/destinations.yaml
             {{- end }}
             {{- with .Values.capiSelector }}
             - {{ printf "--capi-selector=%s" . | quote }}
@@ -66,13 +84,18 @@ spec:
             # The pod's own addresses, and its loopback, which `kubectl port-forward` dials.
             - --listen=:{{ .Values.port }}
           {{- $env := .Values.extraEnv }}
-          {{- if $forwards }}
+          {{- if or $forwards (and $sends .Values.aws.region) }}
           {{- $env = prepend $env (dict "name" "AWS_REGION" "value" (required "mode eventbridge needs aws.region" .Values.aws.region)) }}
           {{- end }}
           env: {{ toJson $env }}
-          {{- if and $forwards .Values.aws.credentialsSecret }}
+          {{- if and $sends .Values.aws.credentialsSecret }}
           envFrom:
             - secretRef: { name: {{ quote .Values.aws.credentialsSecret }} }
+          {{- end }}
+          {{- if $destinations }}
+          # The whole folder, since Kubernetes does not update a subPath.
+          volumeMounts:
+            - { name: destinations, mountPath: /etc/fleet-status, readOnly: true }
           {{- end }}
           ports:
             - { name: http, containerPort: {{ .Values.port }} }

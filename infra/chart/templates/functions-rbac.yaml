@@ -7,6 +7,10 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
+  {{- with and $embedded (include "fleet-status.sends" .) .Values.aws.roleArn }}
+  annotations:
+    eks.amazonaws.com/role-arn: {{ quote . }}
+  {{- end }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRole

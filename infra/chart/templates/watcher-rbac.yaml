@@ -7,7 +7,7 @@ metadata:
   name: {{ $name }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
-  {{- with and (eq (include "fleet-status.mode" .) "eventbridge") .Values.aws.roleArn }}
+  {{- with and (include "fleet-status.sends" .) .Values.aws.roleArn }}
   annotations:
     eks.amazonaws.com/role-arn: {{ quote . }}
   {{- end }}

@@ -2,7 +2,7 @@ import { Problem } from "../../../functions/lib/errors.ts";
 import { formatSelector } from "../../../functions/lib/kube/selector.ts";
 import { checkStore } from "../../../functions/lib/reconcile/reconcile.ts";
 import { foundNothing, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
-import { isRecordSlice, isRepairSlice } from "../../../functions/lib/slice/record-slice.ts";
+import { isRepairSlice } from "../../../functions/lib/slice/record-slice.ts";
 import { modelsOf, schemaFieldsOf } from "../../../functions/lib/slice/slice.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { EXIT } from "../exit.ts";
@@ -32,7 +32,7 @@ export async function check(flags: SliceFlags & FileFlags & OutputFlags): Promis
 async function checkFiles(paths: readonly string[], flags: SliceFlags): Promise<SliceReport[]> {
   const { loadSaved } = await import("../load.ts");
   const [chosen, { namespace }] = [chosenSlices(flags, false), flags];
-  const unfit = chosen.find(isRecordSlice);
+  const unfit = chosen.find((slice) => !isRepairSlice(slice));
   if (unfit) throw new Problem(`${unfit.name} can be checked only on a cluster; \`history -f\` reads saved records`);
   const slices = chosen.filter(isRepairSlice);
   const store = await loadSaved(paths, slices.flatMap(modelsOf), slices.flatMap(schemaFieldsOf));

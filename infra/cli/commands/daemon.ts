@@ -5,6 +5,7 @@ import { isRecordSlice, isRepairSlice } from "../../../functions/lib/slice/recor
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
+import { NOTIFY } from "../../../functions/slices.ts";
 import { HealthMetrics } from "../../daemon/health-metrics.ts";
 import type { Running } from "../../daemon/run.ts";
 import { type Address, serveProbes } from "../../daemon/server.ts";
@@ -30,6 +31,7 @@ function readsForHealth(namespace: string | undefined): Read[] {
 /** What `run` and `forward` share: signals, logs and the health port. `signal` aborts on SIGTERM or SIGINT. */
 export async function runUntilStopped(
   flags: DaemonFlags,
+  notifies: boolean,
   prepare: (options: Omit<ServiceOptions, "settings">, signal: AbortSignal) => Promise<Running>,
 ): Promise<never> {
   const stopping = sharedAbortController();
@@ -41,14 +43,15 @@ export async function runUntilStopped(
 
   const start = async (): Promise<void> => {
     const [store, scope] = [new Store(), { namespace: flags.namespace }];
-    const chosen = chosenSlices(flags, !flags.dryRun || flags.records === true);
+    const named = chosenSlices(flags, !flags.dryRun || flags.records === true);
+    const chosen = [...named.filter((slice) => slice !== NOTIFY), ...(notifies ? [NOTIFY] : [])];
     const [slices, recordSlices] = [chosen.filter(isRepairSlice), chosen.filter(isRecordSlice)];
     if (flags.listen) {
       const server = await serveProbes(flags.listen, telemetry, () => (running ? running.service.trouble : "starting"));
       telemetry.log("info", "listening", { address: server.address() });
     }
     const client = await connect(flags, stopping.signal);
-    const judges = flags.listen !== undefined || recordSlices.length > 0;
+    const judges = flags.listen !== undefined || recordSlices.length > 0 || notifies;
     const reader = new HealthReader(client, stopping.signal);
     const health = judges
       ? new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log, reader)

@@ -2,6 +2,7 @@ import { Problem } from "../../../functions/lib/errors.ts";
 import { backfill } from "../../../functions/lib/reconcile/backfill.ts";
 import { confirmNamespace } from "../../../functions/lib/reconcile/namespace.ts";
 import { foundNothing, publicReport, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
+import { NOTIFY } from "../../../functions/slices.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type OutputFlags, type SliceFlags } from "../flags.ts";
@@ -15,6 +16,7 @@ export async function reconcileCluster(
   dryRun: boolean,
   signal: AbortSignal,
 ): Promise<SliceReport[]> {
+  if (flags.slice?.includes(NOTIFY.name)) throw new Problem("notify is a slice of `run` and `forward` only");
   const client = await connect(flags, signal);
   const progress = new Progress();
   const scope = { namespace: flags.namespace };

@@ -1,5 +1,6 @@
 import { createReadStream } from "node:fs";
 import { text } from "node:stream/consumers";
+import { setTimeout as sleep } from "node:timers/promises";
 import { DecodeStream } from "encoding-sniffer";
 import { codeOf, messageOf, Problem } from "../../../functions/lib/errors.ts";
 import { parseDestinations } from "../../../functions/lib/notify/config.ts";
@@ -29,10 +30,13 @@ export class DestinationsFile {
     this.#log = log;
   }
 
-  /** Fails on a mistake in the file. */
+  /** Fails on a mistake in the file. A destination that no record knows of counts as added when this returns. */
   static async open(path: string, log: Log): Promise<DestinationsFile> {
     const file = new DestinationsFile(path, log);
     await file.#load();
+    // A source's creation time has whole seconds. From the next one, it tells new sources from old ones exactly.
+    file.#readAt = Math.ceil(Date.now() / 1000) * 1000;
+    await sleep(file.#readAt - Date.now());
     return file;
   }
 

@@ -1,26 +1,20 @@
-import { Counter, Gauge } from "prom-client";
 import { isUnrouted, notifiedOf, queuesOf, recordedAt } from "../../../functions/lib/notify/ledger.ts";
 import type { RoundOptions } from "../../../functions/lib/notify/round.ts";
-import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
+import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import type { Telemetry } from "../telemetry.ts";
 
 /** For transitions that have not been matched against the destinations. No destination can have this name. */
 const ANY = "*";
 
-function gauge(telemetry: Telemetry, name: string, help: string): Gauge<"destination"> {
-  return new Gauge({
-    name: `fleet_status_${name}`,
-    help,
-    labelNames: ["destination"],
-    registers: [telemetry.registry],
-  });
-}
-
 /** These come from the records, so the forwarder has them as well. */
-export function measureWhatIsOwed(telemetry: Telemetry, store: Store): void {
-  const owed = gauge(telemetry, "notifications_owed", "Sources that have something to tell a destination");
-  const oldest = gauge(telemetry, "notifications_oldest_owed_seconds", "How long the oldest of them has waited");
+export function measureWhatIsOwed(
+  telemetry: Telemetry,
+  store: Store,
+  isOn: (records: FleetRollout[]) => boolean,
+): void {
+  const owed = telemetry.gauge("notifications_owed", "Sources that have something to tell it", ["destination"]);
+  const oldest = telemetry.gauge("notifications_oldest_owed_seconds", "The longest such wait", ["destination"]);
   const set = (destination: string, times: readonly number[]): void => {
     const now = Date.now();
     owed.set({ destination }, times.length);
@@ -30,6 +24,7 @@ export function measureWhatIsOwed(telemetry: Telemetry, store: Store): void {
     const records = store.table(FLEET_ROLLOUT).all();
     owed.reset();
     oldest.reset();
+    if (!isOn(records)) return;
     set(
       ANY,
       records.filter(isUnrouted).map((record) => recordedAt(record, notifiedOf(record).routed + 1)),
@@ -45,15 +40,9 @@ export function measureWhatIsOwed(telemetry: Telemetry, store: Store): void {
 
 /** For the process that sends. Returns its way to count. */
 export function measureSending(telemetry: Telemetry, isFileValid: () => boolean): RoundOptions["count"] {
-  const registers = [telemetry.registry];
-  const help = "1 while the file of destinations is in use as it is";
-  const valid = new Gauge({ name: "fleet_status_destinations_valid", help, registers });
+  const valid = telemetry.gauge("destinations_valid", "1 while the file of destinations is in use as it is", []);
   telemetry.beforeScrape(() => valid.set(Number(isFileValid())));
-  const counter = new Counter({
-    name: "fleet_status_notifications_total",
-    help: "Transitions that were sent, failed and stay owed, or were dropped",
-    labelNames: ["destination", "outcome"],
-    registers,
-  });
+  const help = "Transitions that were sent, failed and stay owed, or were dropped";
+  const counter = telemetry.counter("notifications", help, ["destination", "outcome"]);
   return (destination, outcome, transitions) => counter.inc({ destination, outcome }, transitions);
 }

@@ -1,12 +1,15 @@
 import { messageOf } from "../../../functions/lib/errors.ts";
-import type { KubeClient } from "../../../functions/lib/kube/client.ts";
 import { hasWork } from "../../../functions/lib/notify/ledger.ts";
 import { type Configuration, Notifier } from "../../../functions/lib/notify/notifier.ts";
 import { Records } from "../../../functions/lib/notify/records.ts";
-import { OUTCOMES, type RoundOptions } from "../../../functions/lib/notify/round.ts";
+import { OUTCOMES } from "../../../functions/lib/notify/round.ts";
+import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
-import type { Store } from "../../../functions/lib/store/store.ts";
 import { allow, pause, sharedAbortController } from "../../../functions/lib/timing.ts";
+import { NOTIFY } from "../../../functions/slices.ts";
+import type { ServiceOptions } from "../service.ts";
+import type { DestinationsFile } from "./destinations-file.ts";
+import { measureSending, measureWhatIsOwed } from "./metrics.ts";
 
 /** How soon a change to the file is noticed while nothing else happens. */
 const POLL_MS = 10_000;
@@ -16,52 +19,45 @@ const RETRY_MS = 5000;
 /** Enough to send and mark what has been claimed, so that an upgrade repeats nothing. */
 const STOP_GRACE_MS = 15_000;
 
-export interface NotifyingOptions extends Pick<RoundOptions, "log" | "count"> {
-  readonly client: KubeClient;
-  readonly store: Store;
-  configuration(): Promise<Configuration>;
+export interface NotifyingOptions extends Pick<ServiceOptions, "client" | "store" | "telemetry"> {
+  readonly destinations: Pick<DestinationsFile, "read" | "trouble">;
 }
 
 /** Keeps a notifier at work in a process that watches the records. It shares no worker with the repairs. */
 export class Notifying {
-  readonly #options: NotifyingOptions;
+  readonly #log: Log;
   readonly #notifier: Notifier;
   readonly #stopping = sharedAbortController();
   readonly #stopped = sharedAbortController();
   readonly #sending = new Map<string, Promise<void>>();
-  #startedAt = Number.POSITIVE_INFINITY;
   #woken = new AbortController();
   #trouble: string | undefined;
 
-  constructor(options: NotifyingOptions) {
-    const { signal } = this.#stopped;
-    this.#options = options;
-    this.#notifier = new Notifier({
-      ...options,
-      signal,
-      stopping: this.#stopping.signal,
-      records: new Records(options.client, options.store, signal),
-      configuration: async () => {
-        const { destinations, changedAt } = await options.configuration();
-        // Series that exist at zero let a query see their first increment.
-        for (const { name } of destinations) for (const outcome of OUTCOMES) options.count(name, outcome, 0);
-        return { destinations, changedAt: Math.max(changedAt, this.#startedAt) };
-      },
-    });
-  }
-
-  /** The records must have been listed. */
-  async start(): Promise<void> {
-    // A source's creation time has whole seconds. From the next one, it tells new sources from old ones exactly.
-    this.#startedAt = Math.ceil(Date.now() / 1000) * 1000;
-    await pause(this.#startedAt - Date.now(), this.#stopping.signal);
-    this.#options.store.subscribe({
+  /** Starts once the store's records have been listed. */
+  constructor({ client, store, telemetry, destinations }: NotifyingOptions) {
+    const [{ log }, { signal }] = [telemetry, this.#stopped];
+    measureWhatIsOwed(telemetry, store, () => true);
+    const count = measureSending(telemetry, () => destinations.trouble === undefined);
+    const configuration = async (): Promise<Configuration> => {
+      const current = await destinations.read();
+      // Series that exist at zero let a query see their first increment.
+      for (const { name } of current.destinations) for (const outcome of OUTCOMES) count(name, outcome, 0);
+      return current;
+    };
+    const records = new Records(client, store, signal);
+    this.#log = log;
+    this.#notifier = new Notifier({ records, log, count, configuration, signal, stopping: this.#stopping.signal });
+    store.subscribe({
       changed: ({ model, before, after }) => {
-        const records = model === FLEET_ROLLOUT ? ([before, after] as (FleetRollout | undefined)[]) : [];
-        if (records.some((record) => record && hasWork(record))) this.#woken.abort();
+        const changed = model === FLEET_ROLLOUT ? ([before, after] as (FleetRollout | undefined)[]) : [];
+        if (changed.some((record) => record && hasWork(record))) this.#woken.abort();
+      },
+      stateChanged: ({ model, state }) => {
+        if (model !== FLEET_ROLLOUT || state.name !== "unavailable") return;
+        log("warn", "skipped", { slice: NOTIFY.name, reason: state.reason });
       },
     });
-    void this.#run();
+    void store.listed([FLEET_ROLLOUT]).then(() => this.#run());
   }
 
   async stop(): Promise<void> {
@@ -105,7 +101,7 @@ export class Notifying {
   #report(error: unknown): void {
     const reason = messageOf(error);
     const isNew = reason !== this.#trouble && !this.#stopping.signal.aborted;
-    if (isNew) this.#options.log("warn", "notifications wait for the API server", { reason });
+    if (isNew) this.#log("warn", "notifications wait for the API server", { reason });
     this.#trouble = reason;
   }
 }

@@ -1,14 +1,16 @@
 import { GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
-import type { KubeClient } from "../lib/kube/client.ts";
-import { hasWork, notifiedOf } from "../lib/notify/ledger.ts";
+import { hasWork, isInUse, notifiedOf } from "../lib/notify/ledger.ts";
 import { type Configuration, Notifier } from "../lib/notify/notifier.ts";
 import { Records } from "../lib/notify/records.ts";
 import type { RoundOptions } from "../lib/notify/round.ts";
+import type { Entry, SliceReport } from "../lib/reconcile/report.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../lib/record/fleet-rollout.ts";
+import type { RecordJob } from "../lib/slice/record-slice.ts";
 import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
 import { Watch } from "../lib/store/watch.ts";
 import { pause, sharedAbortController } from "../lib/timing.ts";
+import { destinationFailure, recordEntry, reportOf } from "./report.ts";
 
 /** What is left after this stays owed, and the forwarder calls us again. */
 const WORK_MS = 120_000;
@@ -19,55 +21,61 @@ const LIST_SOURCES_FROM = 100;
 /** The secret may have been stored long before the function was turned on, which is at most this long ago. */
 const FIRST_START_MS = 10 * 60_000;
 
-export interface DeliverOptions extends Omit<RoundOptions, "records"> {
-  readonly client: KubeClient;
-  readonly namespace: string | undefined;
-  configuration(): Promise<Configuration>;
-}
-
 /**
  * One invocation. It watches every record while it works, whatever the event was about: a group of failures, another
  * invocation's claim and a rate limit all span records.
  */
-export async function deliver(options: DeliverOptions): Promise<void> {
-  const { client, namespace, signal } = options;
+export async function reconcile(job: RecordJob, read: () => Promise<Configuration>): Promise<SliceReport> {
+  const { client, scope, signal, dryRun, log = () => {} } = job;
   const store = new Store();
   const records = new Records(client, store, signal);
   const configuration = async (): Promise<Configuration> => {
-    const isFirstStart = records.all().every(({ notified }) => notified === undefined);
-    const { destinations, changedAt } = await options.configuration();
+    const isFirstStart = !isInUse(records.all());
+    const { destinations, changedAt } = await read();
     return { destinations, changedAt: isFirstStart ? Math.max(changedAt, Date.now() - FIRST_START_MS) : changedAt };
   };
   const [stopping, stopped] = [sharedAbortController(), sharedAbortController()];
-  const notifier = new Notifier({ ...options, records, configuration, stopping: stopping.signal });
+  const dropped = new Map<string, Entry>();
+  const count: RoundOptions["count"] = (name, outcome) => {
+    if (outcome === "dropped") dropped.set(name, destinationFailure(name, "a notification was dropped"));
+  };
+  const notifier = new Notifier({ records, log, count, signal, configuration, stopping: stopping.signal });
   const stop = (): void => stopping.abort();
   const deadline = setTimeout(stop, WORK_MS);
   signal.addEventListener("abort", stop);
-  const query = { namespace };
+  const query = { namespace: scope.namespace };
 
   try {
+    const table = store.table(FLEET_ROLLOUT);
     await new Promise<void>((listed, onFailure) => {
-      store.subscribe({ stateChanged: () => listed() });
-      void new Watch({ client, table: store.table(FLEET_ROLLOUT), query, signal: stopped.signal, onFailure }).run();
+      void store.listed([FLEET_ROLLOUT]).then(listed);
+      void new Watch({ client, table, query, signal: stopped.signal, onFailure }).run();
     });
-    if (records.all().filter(hasWork).length >= LIST_SOURCES_FROM) {
+    const owing = records.all().filter(hasWork);
+    if (owing.length >= LIST_SOURCES_FROM) {
       for (const model of [GIT_REPO, HELM_OP]) await fill(client, store.table(model), { query }, { signal });
     }
-    // Whoever set these times is waiting for them already.
-    const theirs = new Set(records.all().flatMap(waitsOf));
-    await routeAndSend(notifier);
-
-    const ours = new Set(records.all().flatMap(waitsOf));
-    const dueAt = Math.min(...[...notifier.dueTimes().values()].filter((at) => ours.has(at) && !theirs.has(at)));
-    if (dueAt > Date.now() + MAX_WAIT_MS) return;
-    // A timer can fire a moment early.
-    await pause(Math.max(dueAt - Date.now(), 0) + 5, stopping.signal);
-    await routeAndSend(notifier);
+    // A dry run still proves that the secret can be read, and has no mistake.
+    await (dryRun ? read() : deliver(notifier, records, stopping.signal));
+    const entries = owing.map((before) => recordEntry(before, table.get(before), dryRun));
+    return reportOf(records.all(), [...entries, ...dropped.values()]);
   } finally {
     clearTimeout(deadline);
     signal.removeEventListener("abort", stop);
     stopped.abort();
   }
+}
+
+/** Sends what is due, and waits once for what it has put off itself, such as a chat message whose group may grow. */
+async function deliver(notifier: Notifier, records: Records, stopping: AbortSignal): Promise<void> {
+  const theirs = new Set(records.all().flatMap(waitsOf));
+  await routeAndSend(notifier);
+  const ours = new Set(records.all().flatMap(waitsOf));
+  const dueAt = Math.min(...[...notifier.dueTimes().values()].filter((at) => ours.has(at) && !theirs.has(at)));
+  if (dueAt > Date.now() + MAX_WAIT_MS) return;
+  // A timer can fire a moment early.
+  await pause(Math.max(dueAt - Date.now(), 0) + 5, stopping);
+  await routeAndSend(notifier);
 }
 
 /** Does all that it can before it fails. */

@@ -1,0 +1,17 @@
+import { Problem } from "../lib/errors.ts";
+import { secretReader } from "../lib/lambda/secret.ts";
+import { parseDestinations } from "../lib/notify/config.ts";
+import type { Configuration } from "../lib/notify/notifier.ts";
+
+/** Reads the secret each time: a destination that a cache hid would miss the rollout that begins now. */
+export function secretDestinations(secretId: string | undefined): () => Promise<Configuration> {
+  const read = secretId === undefined ? undefined : secretReader(secretId);
+  let last: { readonly text: string; readonly destinations: Configuration["destinations"] } | undefined;
+  return async () => {
+    if (!read) throw new Problem("the stage has no destinations; deploy it with the parameter notifySecret");
+    const { text, writtenAt } = await read();
+    // The same objects keep a GitHub App's tokens.
+    if (last?.text !== text) last = { text, destinations: parseDestinations(`the secret "${secretId}"`, text) };
+    return { destinations: last.destinations, changedAt: writtenAt };
+  };
+}
