@@ -25,7 +25,12 @@ function readableBy(parse: (text: string) => unknown): z.ZodType<string> {
   });
 }
 
-const secret = z.string().regex(/^[\w/+=.@:-]+$/, "not the name or ARN of a secret");
+const secret = z
+  .string()
+  .regex(
+    /^(?:[\w/+=.@-]+|arn:[\w-]+:secretsmanager:[\w-]+:\d{12}:secret:[\w/+=.@-]+-\w{6})$/,
+    "not the name or full ARN of a secret",
+  );
 const bus = z.string().regex(/^arn:[\w-]+:events:[\w-]+:\d{12}:event-bus\/[\w./-]+$/, "not the ARN of a bus");
 
 const allOrNone = (...values: unknown[]): boolean => values.every(Boolean) || !values.some(Boolean);

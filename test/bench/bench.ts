@@ -10,6 +10,7 @@ import { checkFiles } from "./files.ts";
 import { packages, sweeps } from "./functions.ts";
 import { drift, events, oneChange } from "./latency.ts";
 import { duration, during } from "./measure.ts";
+import { notifyOnMainSite, notifyOnSmallSite, storm } from "./notify.ts";
 import { SLICES } from "./product.ts";
 import { oneSource, wholeSite } from "./reading.ts";
 import { recordsBesideFleet, recordsOnMainSite, recordsOnSmallSite } from "./records.ts";
@@ -29,6 +30,7 @@ const SITE_PARTS = {
   waits: async () => idleWaits(await mainSite()),
   source: async () => oneSource(await mainSite()),
   files: async () => checkFiles(await mainSite()),
+  "site-notify": async () => notifyOnMainSite(await mainSite()),
   "site-records": async () => recordsOnMainSite(await mainSite()),
   sweeps: async () => sweeps(await mainSite()),
 };
@@ -38,6 +40,8 @@ const OTHER_PARTS = {
   latency: () => on(SMALL, oneChange),
   drift: () => on(SMALL, drift),
   events: () => on(SMALL, events),
+  notify: () => on(SMALL, notifyOnSmallSite),
+  "notify-storm": () => on({ clusters: clusters(50), repos: repos(1000), reach: 1 }, storm),
   records: () => on(SMALL, recordsOnSmallSite),
   commits: () => on({ clusters: clusters(50), repos: repos(1000), reach: 1 }, manyBundles),
   values: () => on({ clusters: clusters(600), repos: 1 }, (site) => largeValues(site, options)),

@@ -4,6 +4,7 @@ import { until } from "../../infra/sandbox/until.ts";
 import { cli, DIST, daemon, launch, ROOT } from "../support/cli.ts";
 import { fakeAws } from "../support/fake-aws.ts";
 import { lambdaInstance, STAGE_ENV } from "../support/lambda.ts";
+import { scratchFile } from "../support/loopback.ts";
 import { untilIdle } from "../support/usage.ts";
 
 export const BARE = `${ROOT}test/bench/bare.mjs`;
@@ -58,7 +59,9 @@ export async function startFunctions(sandbox) {
     return { ...result, pid: instance.pid };
   }
   // The bus asks this of each entry as it arrives, which is the moment to deliver it.
-  aws.failsEntry = ({ DetailType, Detail }) => void invoke(DetailType, JSON.parse(Detail));
+  // A stage without destinations has the rule of `notify` turned off.
+  aws.failsEntry = ({ DetailType, Detail }) =>
+    void ((DetailType !== "notify" || aws.destinations.CreatedDate) && invoke(DetailType, JSON.parse(Detail)));
 
   const instances = () => [...pools.values()].flatMap(({ all }) => all);
   return {
@@ -75,16 +78,21 @@ export async function startFunctions(sandbox) {
   };
 }
 
-/** Both modes resolve when their start-up is over, so that it does not count towards what comes next. */
+/**
+ * Both modes resolve when their start-up is over, so that it does not count towards what comes next.
+ * `destinations` is the text of that file.
+ */
 export const MODES = {
-  async run(sandbox) {
-    const run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig()]);
+  async run(sandbox, destinations) {
+    const notify = destinations ? ["--notify", scratchFile(destinations)] : [];
+    const run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig(), ...notify]);
     await untilIdle(sandbox, run.child.pid);
     return run;
   },
 
-  async forward(sandbox) {
+  async forward(sandbox, destinations) {
     const functions = await startFunctions(sandbox);
+    if (destinations) functions.aws.destinations = { SecretString: destinations, CreatedDate: Date.now() / 1000 };
     const forward = await daemon(["forward", "--bus", "bench", "--kubeconfig", sandbox.kubeconfig()], {
       nodeFlags: IMAGE.nodeFlags,
       env: { ...IMAGE.env, AWS_ENDPOINT_URL: functions.aws.url },

@@ -31,9 +31,9 @@ import { COMMIT } from "./site.ts";
 
 const LACKING = !SLICES.includes("rollout-record") && "this build has no rollout-record";
 const REST_MS = 65_000;
-const revisionFor = (index) => index.toString(16).padStart(40, "b");
+export const revisionFor = (index) => index.toString(16).padStart(40, "b");
 
-async function recordsOn({ admin }) {
+export async function recordsOn({ admin }) {
   await installCrds(admin, [RECORD_CRD]);
   return {
     async stop() {
@@ -57,7 +57,7 @@ function recordWrites(sandbox) {
 }
 
 /** A new commit for every deployment of one repo, in Fleet's order. Resolves to the time of the last write. */
-async function rollOut({ admin }, repo, revision) {
+export async function rollOut({ admin }, repo, revision) {
   const { length } = repo.deployments;
   const summary = (ready) => ({ summary: { ready, notReady: length - ready || null } });
   await admin.patchStatus(repo, { commit: revision });

@@ -17,6 +17,8 @@ const OURS = 'namespace="fleet-status", job="fleet-status"';
 const SHOP = 'kind="GitRepo", workspace="fleet-default", name="shop"';
 const OSLO = 'workspace="fleet-default", name="oslo"';
 const SLICE = 'slice="group-count"';
+const OPS = 'destination="ops"';
+const OWED = `fleet_status_notifications_oldest_owed_seconds{${OPS}}`;
 const ALWAYS = "1x200";
 const rollout = (verdict) => `fleet_status_rollout{${SHOP}, verdict="${verdict}"}`;
 const SYNCED = "fleet_status_synced{}";
@@ -65,6 +67,7 @@ const TROUBLES = [
   ["FleetStatusBehind", 5, 'stage="publishing"', { [waiting("publishing")]: 61 }],
   ["FleetStatusBehind", 5, 'stage="queue"', { [waiting("queue")]: 601 }],
   ["FleetStatusBehind", 5, 'stage="pacing"', { [waiting("pacing")]: 901 }],
+  ["FleetStatusNotificationsLate", 5, OPS, { [OWED]: 601 }],
 ];
 const over = (series, values) => Object.fromEntries(Object.entries(series).map(([name, one]) => [name, values(one)]));
 
@@ -108,6 +111,8 @@ test("a fleet in order raises nothing, with rollouts that end, passing drift and
       [`fleet_status_failed_targets{${SLICE}}`]: "0x200",
       [`fleet_status_contested_scopes{${SLICE}}`]: "0x200",
       [waiting("pacing")]: "600x200",
+      [OWED]: "0+60x10 0x200",
+      [`fleet_status_notifications_total{${OPS}, outcome="failed"}`]: "0+1x200",
     }),
     throughout(0, 130, []),
   ));
@@ -137,6 +142,22 @@ test("FleetStatusNotSynced fires when no pod is synced, and what fired before st
   await expectFiring(blind, { 19: [failed], 20: [failed, alert("FleetStatusNotSynced")] });
   await expectFiring([...blind, ...pod("b", {})], { 30: [] });
 });
+
+test("FleetStatusNotificationsDropped fires for an hour after one was dropped", () =>
+  expectFiring(pod("a", { [`fleet_status_notifications_total{${OPS}, outcome="dropped"}`]: "0x9 1x199" }), {
+    9: [],
+    ...throughout(11, 68, [alert("FleetStatusNotificationsDropped", OPS)]),
+    71: [],
+  }));
+
+test("FleetStatusDestinationsInvalid fires while any pod has a file with a mistake", () =>
+  expectFiring(
+    [
+      ...pod("a", { "fleet_status_destinations_valid{}": "0x19 1x99" }),
+      ...pod("b", { "fleet_status_destinations_valid{}": ALWAYS }),
+    ],
+    { 4: [], 5: [alert("FleetStatusDestinationsInvalid")], 20: [] },
+  ));
 
 test("a notification names the source and the command to run", () =>
   promtool({

@@ -37,7 +37,7 @@ test.each([
   const objects = await rendered(values);
   const { records, others } = writesIn(objects);
   const { args } = named(objects, "Deployment").spec.template.spec.containers[0];
-  expect([...new Set(records)]).toEqual(
+  expect([...new Set(records)].sort()).toEqual(
     role ? ["create", "patch"].map((verb) => `fleet-status-${role}: ${verb} fleetrollouts`) : [],
   );
   expect(others.length > 0).toBe(repairs);

@@ -52,7 +52,12 @@ test("packaging needs no parameter, and gives the defaults", async () => {
   );
   expect(all("Logs::LogGroup")).toMatchObject(each({ RetentionInDays: 30 }));
   expect(all("Events::Rule")).toMatchObject(
-    Array(2 * NAMES.length).fill({ State: "ENABLED", Targets: [{ DeadLetterConfig: expect.anything() }] }),
+    NAMES.flatMap((name) =>
+      Array(2).fill({
+        State: name === "notify" ? "DISABLED" : "ENABLED",
+        Targets: [{ DeadLetterConfig: expect.anything() }],
+      }),
+    ),
   );
   const sweeps = all("Events::Rule").filter((rule) => rule.ScheduleExpression);
   expect(sweeps.map(({ Targets }) => JSON.parse(Targets[0].Input))).toContainEqual(sample("event-scheduled-sweep"));
@@ -78,7 +83,7 @@ test("packaging needs no parameter, and gives the defaults", async () => {
 });
 
 test("each slice has its own code, role, rule, sweep and alarms", async () => {
-  const { all, Resources } = await packaged({});
+  const { all, Resources } = await packaged({ notifySecret: "destinations" });
   for (const name of NAMES) {
     const FunctionName = `fleet-status-dev-${name}`;
     const [id, { Properties }] = Object.entries(Resources).find(
@@ -223,6 +228,17 @@ test("a role may read a secret of another region and account, and use a key for 
   ]);
 });
 
+test("only the function notify may read the destinations, and it may put no event that starts a repair", async () => {
+  const bus = "arn:aws:events:eu-north-1:444455556666:event-bus/releases";
+  const { all, statements } = await packaged({ notifySecret: "fleet/destinations", notifyBuses: bus });
+  const readers = all("IAM::Role").filter((role) => /secret:fleet\/destinations|events:/.test(JSON.stringify(role)));
+  expect(readers.map(({ Policies }) => Policies[0].PolicyName)).toEqual(["notify"]);
+  expect(statements("NotifyRole").find(({ Action }) => Action === "events:PutEvents")).toMatchObject({
+    Resource: [{ "Fn::GetAtt": ["Bus", "Arn"] }, bus],
+    Condition: { "ForAllValues:StringEquals": { "events:source": "fleet-status.rollout" } },
+  });
+});
+
 test.each([
   ["stages: {}\nparams: { dev: { dryRun: true } }", "both `stages` and `params`"],
   ["stages: { dev: { dryRun: true } }", "unrecognized property 'dryRun'"],
@@ -239,6 +255,8 @@ test.each([
   [{ slices: "groups" }, "slices.0: Invalid option"],
   [{ eksCluster: "management" }, "eksCluster, eksEndpoint and eksCa go together"],
   [{ kubeconfigSecret: "arn:aws:secretsmanager:eu-west-1:111122223333:secret:prod" }, "not the name or full ARN"],
+  [{ slices: "notify" }, "the slice notify needs notifySecret"],
+  [{ notifyBuses: "releases" }, "notifyBuses.0: not the ARN of a bus"],
   [{ fleetVersion: "latest" }, "fleetVersion: not a Fleet version"],
 ])("%j is refused", async (values, cause) => {
   const { code, stdout, stderr } = await service.attempt(["package", ...params(values)]);

@@ -5,14 +5,17 @@ import { afterAll, beforeAll, expect, test } from "vitest";
 import { SLICES } from "../../functions/slices.ts";
 import { httpsExchange } from "../../infra/sandbox/admin.ts";
 import { Program } from "../../infra/sandbox/program.ts";
+import { startReceiver } from "../../infra/sandbox/receiver.ts";
+import { registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { freePort } from "../../infra/sandbox/sandbox.ts";
 import { allStories, stage } from "../../infra/sandbox/stories.ts";
 import { until } from "../../infra/sandbox/until.ts";
-import { daemon, ISOLATED_ENV, succeed } from "../support/cli.ts";
+import { daemon, ISOLATED_ENV, ROOT, succeed } from "../support/cli.ts";
 import { expectedIn, startSandbox, valuesIn } from "../support/control-plane.ts";
 import { lambdaInstance } from "../support/lambda.ts";
 import { scratch, serveHttp } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
+import { commit, playRepo } from "../support/records.ts";
 import { samplePath } from "../support/samples.ts";
 import { installChart, MOTO, NODE_24, params, serviceCopy, staleCluster, untilPolicyHolds } from "./tools.ts";
 
@@ -29,6 +32,7 @@ let moto;
 let sandbox;
 let chart;
 let forward;
+let receiver;
 let pumping = true;
 const pumps = [];
 const instances = new Map();
@@ -102,7 +106,16 @@ beforeAll(async () => {
 
   const SecretString = readFileSync(sandbox.kubeconfig(chart.functionsToken), "utf8");
   await aws("secretsmanager", "secretsmanager.CreateSecret", { Name: "fleet-status/dev", SecretString });
-  await service.succeed(["deploy", ...params({ kubeconfigSecret: "fleet-status/dev" })], env);
+  receiver = await startReceiver();
+  const destinations = [receiver.destination, { name: "bus", type: "eventbridge", bus: STACK }];
+  await aws("secretsmanager", "secretsmanager.CreateSecret", {
+    Name: "destinations",
+    SecretString: JSON.stringify({ destinations }),
+  });
+  await service.succeed(
+    ["deploy", ...params({ kubeconfigSecret: "fleet-status/dev", notifySecret: "destinations" })],
+    env,
+  );
   for (const rule of (await aws("events", "AWSEvents.ListRules", { EventBusName: STACK })).Rules)
     await standInForLambda(rule);
   forward = await daemon(chart.podArgs, { node: NODE_24, env });
@@ -137,8 +150,45 @@ test("every slice repairs", async () => {
   await until("the Cluster's counts", async () => (await stale.readyBundles(sandbox.admin)) === "1/1");
   const patchedBy = () =>
     traffic.filter(({ reply }) => reply?.totals.patched > 0).map(({ event }) => event["detail-type"]);
-  await expect.poll(() => new Set(patchedBy()), { timeout: 60_000 }).toEqual(new Set(SLICES.map(({ name }) => name)));
+  await expect
+    .poll(() => new Set(patchedBy().filter((name) => name !== "notify")), { timeout: 60_000 })
+    .toEqual(new Set(SLICES.map(({ name }) => name).filter((name) => name !== "notify")));
   expect(traffic.filter(({ error }) => error)).toEqual([]);
+});
+
+test("a rollout reaches a webhook and the manual's rule, and its events start none of our functions", async () => {
+  const [, EventPattern] = /```json\n(.+?)```/s.exec(readFileSync(`${ROOT}docs/notifications.md`, "utf8"));
+  const { QueueUrl } = await aws("sqs", "AmazonSQS.CreateQueue", { QueueName: "promote" });
+  await aws("events", "AWSEvents.PutRule", { EventBusName: STACK, Name: "promote-shop", EventPattern });
+  const Targets = [{ Id: "promote", Arn: "arn:aws:sqs:us-east-1:123456789012:promote" }];
+  await aws("events", "AWSEvents.PutTargets", { EventBusName: STACK, Rule: "promote-shop", Targets });
+
+  const { admin } = sandbox;
+  const namespaces = ["staging", make.clusterNamespace("staging", "oslo")].map((name) => make.namespace(name));
+  await admin.create(...namespaces, registeredCluster("staging", "oslo"));
+  const shop = playRepo(admin, { workspace: "staging", repo: "shop", commit: commit(1), clusters: ["oslo"] });
+  const live = (revision, rollback = false) =>
+    receiver.heard(
+      (one) => one.type === "fleet-status.rollout.live" && one.subject === revision && one.rollback === rollback,
+    );
+  await shop.create();
+  const promoted = [await live(commit(1))];
+  await shop.rollOut(commit(2));
+  promoted.push(await live(commit(2)));
+  await shop.rollOut(commit(1));
+  await live(commit(1), true);
+  await shop.rollOut(commit(3));
+  promoted.push(await live(commit(3)));
+
+  const matched = [];
+  await until("the rule's events", async () => {
+    const { Messages = [] } = await aws("sqs", "AmazonSQS.ReceiveMessage", { QueueUrl });
+    matched.push(...Messages.map(({ Body }) => JSON.parse(Body).detail));
+    return matched.at(-1)?.subject === commit(3);
+  });
+  expect(matched).toEqual(promoted.map(({ receivedAt: _, ...event }) => event));
+  expect(traffic.some(({ event, reply }) => event["detail-type"] === "notify" && reply.totals.patched > 0)).toBe(true);
+  expect(traffic.filter(({ event, error }) => error || event.source !== "fleet-status")).toEqual([]);
 });
 
 test("the functions put out the metric that their alarm watches", () => {
@@ -203,6 +253,14 @@ test("no Bundle content, token or kubeconfig is in any event, log or reply", () 
   ].join("\n");
   expect(everything).toContain('"name":"private"');
   expect(everything).toContain("nonReadyResources");
-  for (const secret of ["hunter2", chart.functionsToken, chart.podToken, "certificate-authority", "dummy-secret-key"])
+  for (const secret of [
+    "hunter2",
+    chart.functionsToken,
+    chart.podToken,
+    "certificate-authority",
+    "dummy-secret-key",
+    receiver.destination.secret,
+    receiver.destination.url,
+  ])
     expect(everything).not.toContain(secret);
 });

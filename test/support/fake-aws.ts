@@ -12,6 +12,8 @@ export async function fakeAws() {
     replyMs: 0,
     failsEntry: () => false,
     secret: "",
+    /** Answers for the secret `destinations`. */
+    destinations: { SecretString: "destinations: []" },
     secretReads: 0,
     calls: [],
     accepted: [],
@@ -22,6 +24,7 @@ export async function fakeAws() {
       response.writeHead(status, { "content-type": "application/x-amz-json-1.1" }).end(JSON.stringify(value));
     const operation = request.headers["x-amz-target"].split(".")[1];
     if (operation === "GetSecretValue") {
+      if (body.SecretId === "destinations") return answer(200, aws.destinations);
       aws.secretReads++;
       return answer(200, { SecretString: aws.secret });
     }

@@ -7,6 +7,7 @@ export const STAGE_ENV = {
   FLEET_STATUS_SLICES: SLICES.map(({ name }) => name).join(","),
   FLEET_STATUS_DRY_RUN: "false",
   FLEET_STATUS_KUBECONFIG_SECRET: "kubeconfig",
+  FLEET_STATUS_NOTIFY_SECRET: "destinations",
 };
 
 /** A function's bundle in a process of its own. Like a Lambda instance, it takes one invocation at a time. */

@@ -7,6 +7,7 @@ import { parseDestinations } from "../../functions/lib/notify/config.ts";
 import { objectPath } from "../../infra/sandbox/admin.ts";
 import { serveHttp } from "./loopback.ts";
 import * as make from "./objects.ts";
+import { recordOf } from "./records.ts";
 
 export const SECRET = `whsec_${Buffer.from("hunter2-".repeat(4)).toString("base64")}`;
 export const commit = (name) => hash("sha1", String(name));
@@ -84,11 +85,7 @@ export async function serveService(answer = () => [200]) {
 export async function record(admin, source, ...steps) {
   const { namespace, name } = source.metadata;
   const { uid } = (await admin.get(source)).metadata;
-  const manifest = {
-    apiVersion: "fleet-status.internal/v1",
-    kind: "FleetRollout",
-    metadata: { namespace, name: `gitrepo-${name}` },
-  };
+  const manifest = recordOf(source);
   for (;;) {
     const stored = await admin.exchange("GET", objectPath(manifest));
     const earlier = stored.status === 200 ? (stored.body.status?.transitions ?? []) : [];

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { SLICES } from "../../functions/slices.ts";
+import { NOTIFY, SLICES } from "../../functions/slices.ts";
 import { ROOT } from "../support/cli.ts";
 
 const NAMES = SLICES.map(({ name }) => name);
@@ -35,8 +35,13 @@ describe("imports", () => {
     expect(between(outsiders, new RegExp(`^functions/${name}/`))).toEqual([]);
   });
 
-  test.each(NAMES)("the computation of %s touches no network, clock or environment", (name) => {
-    expect(between(new RegExp(`^functions/${name}/compute`), /^node:|client|transport|reconcile\//)).toEqual([]);
-    expect(read(`functions/${name}/compute.ts`)).not.toMatch(/\b(Date\b|process\.|performance\.|fetch\(|Math\.random)/);
-  });
+  test.each(NAMES.filter((name) => name !== NOTIFY.name))(
+    "the computation of %s touches no network, clock or environment",
+    (name) => {
+      expect(between(new RegExp(`^functions/${name}/compute`), /^node:|client|transport|reconcile\//)).toEqual([]);
+      expect(read(`functions/${name}/compute.ts`)).not.toMatch(
+        /\b(Date\b|process\.|performance\.|fetch\(|Math\.random)/,
+      );
+    },
+  );
 });

@@ -30,14 +30,18 @@ export class DestinationsFile {
     this.#log = log;
   }
 
-  /** Fails on a mistake in the file. A destination that no record knows of counts as added when this returns. */
+  /** Fails on a mistake in the file. */
   static async open(path: string, log: Log): Promise<DestinationsFile> {
     const file = new DestinationsFile(path, log);
     await file.#load();
     // A source's creation time has whole seconds. From the next one, it tells new sources from old ones exactly.
     file.#readAt = Math.ceil(Date.now() / 1000) * 1000;
-    await sleep(file.#readAt - Date.now());
     return file;
+  }
+
+  /** Resolves at the time from which its destinations count as added, unless a record knows an earlier one. */
+  inEffect(): Promise<void> {
+    return sleep(Math.max(this.#readAt - Date.now(), 0));
   }
 
   async read(): Promise<Configuration> {

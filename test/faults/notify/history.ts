@@ -96,7 +96,8 @@ async function run(site, random, title) {
   site.configure(HOOK, CHAT, FORGE);
   await site.startProcess();
   const isNoted = (name) => JSON.stringify(site.server.objectsAt(Infinity)).includes(`"name":"${name}"`);
-  while (!isNoted("hook")) await delay(1000);
+  // Until a function has answered once, the forwarder repeats no event, and the sweep makes up for a lost one.
+  for (await delay(1000); !isNoted("hook"); await delay(1000)) if (site.mode === "bus") await site.invoke();
 
   const addsAt = random.below(STEPS);
   for (let at = 0; at < STEPS; at++) {

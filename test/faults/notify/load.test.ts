@@ -2,6 +2,7 @@ import { describe, expect, test, vi } from "vitest";
 import { commit, warning } from "../../support/notifications.ts";
 import * as make from "../../support/objects.ts";
 import { delay } from "../../support/paused-clock.ts";
+import { RECORD_TYPE, recordOf } from "../../support/records.ts";
 import { MODES } from "../installation.ts";
 import { CHAT, DEAD, FORGE, HOOK, LATE } from "./services.ts";
 import { onSite } from "./site.ts";
@@ -141,7 +142,7 @@ describe.each(MODES)("%s", (mode) => {
       await delay(MINUTE);
       site.configure(HOOK);
       await delay(30 * MINUTE);
-      const [{ status }] = await site.admin.list({ apiVersion: "fleet-status.internal/v1", kind: "FleetRollout" }, "w");
+      const [{ status }] = await site.admin.list(RECORD_TYPE, "w");
       expect(status.notified).toMatchObject({ sequence: 2, destinations: [{ name: "hook" }] });
       site.services.refuses = () => undefined;
       site.configure(HOOK, LATE);
@@ -156,7 +157,7 @@ describe.each(MODES)("%s", (mode) => {
       site.services.refuses = () => [503];
       await site.record("shop", ...rollout(1, "started", "failed", "live"));
       await delay(MINUTE);
-      const [stored] = await site.admin.list({ apiVersion: "fleet-status.internal/v1", kind: "FleetRollout" }, "w");
+      const [stored] = await site.admin.list(RECORD_TYPE, "w");
       await site.admin.patch(stored, { status: { transitions: stored.status.transitions.slice(-1) } });
       site.services.refuses = () => undefined;
       await delay(2 * MINUTE);
@@ -172,12 +173,7 @@ describe.each(MODES)("%s", (mode) => {
       await site.stopProcess({ killed: false });
       await site.record("shop", failure());
       await site.admin.delete(make.gitRepo("w", "shop"));
-      const api = {
-        apiVersion: "fleet-status.internal/v1",
-        kind: "FleetRollout",
-        metadata: { namespace: "w", name: "gitrepo-api" },
-      };
-      await site.admin.patch(api, { status: { notified: { destinations: "x" } } });
+      await site.admin.patch(recordOf(make.gitRepo("w", "api")), { status: { notified: { destinations: "x" } } });
       await site.record("api", { type: "degraded" });
       await site.startProcess();
       await delay(MINUTE);
@@ -203,4 +199,31 @@ test("a function whose secret was stored long before its first start sends no ba
     await site.record("shop", ...rollout(2, "started"));
     await site.invoke();
     expect(typesAt(site, "hook")).toEqual(["started"]);
+  }));
+
+test("a stage without destinations gets one event for each transition, and none at rest", () =>
+  onSite("bus", async (site) => {
+    site.invoke = async () => {};
+    await site.createSource("shop");
+    await site.record("shop", { type: "live" });
+    await site.startProcess();
+    await delay(60 * MINUTE);
+    expect(site.events).toBe(1);
+  }));
+
+test("a function reports a destination only once it is late, and a dry run sends nothing", () =>
+  onSite("bus", async (site) => {
+    await settled(site, ["shop"], [HOOK]);
+    await site.stopProcess({ killed: false });
+    await site.record("shop", failure());
+    const outcomes = async (dryRun) =>
+      (await site.invoke(dryRun)).entries.map(({ result }) => `${result.name} ${result.outcome}`);
+    expect([await outcomes(true), site.services.requests]).toEqual([["gitrepo-shop drifted"], []]);
+    site.services.refuses = () => [503];
+    expect(await outcomes()).toEqual(["gitrepo-shop held"]);
+    await delay(16 * MINUTE);
+    expect(await outcomes()).toEqual(["gitrepo-shop held", "hook failed"]);
+    site.services.refuses = () => undefined;
+    await delay(MINUTE);
+    expect(await outcomes()).toEqual(["gitrepo-shop patched"]);
   }));

@@ -4,12 +4,10 @@ import { KubeClient } from "../../../functions/lib/kube/client.ts";
 import * as http from "../../../functions/lib/notify/http.ts";
 import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
-import { Watch } from "../../../functions/lib/store/watch.ts";
-import { sharedAbortController } from "../../../functions/lib/timing.ts";
-import { deliver } from "../../../functions/notify/deliver.ts";
-import { Announcing } from "../../../infra/daemon/notify/announcing.ts";
-import { Notifying } from "../../../infra/daemon/notify/notifying.ts";
-import { Admin } from "../../../infra/sandbox/admin.ts";
+import { reconcile } from "../../../functions/notify/reconcile.ts";
+import { forwarding } from "../../../infra/daemon/forwarder/forward.ts";
+import { repairing } from "../../../infra/daemon/run.ts";
+import { Telemetry } from "../../../infra/daemon/telemetry.ts";
 import { destinationsOf, record } from "../../support/notifications.ts";
 import * as make from "../../support/objects.ts";
 import { delay } from "../../support/paused-clock.ts";
@@ -53,18 +51,7 @@ class Site {
   #file;
 
   constructor(server, faults, mode) {
-    const send = server.send.bind(server);
-    server.send = async (request) =>
-      request.path === "/apis/fleet-status.internal/v1"
-        ? { status: 200, body: ['{"resources":[{"name":"fleetrollouts"}]}'] }
-        : send({ ...request, path: request.method === "PATCH" ? request.path.replace("?", "/status?") : request.path });
-    const admin = new Admin(async (method, path, body) => {
-      if (!path.includes("fleetrollouts")) return server.admin.exchange(method, path, body);
-      if (method !== "POST") return server.admin.exchange(method, method === "PATCH" ? `${path}/status` : path, body);
-      await server.admin.exchange(method, path, body);
-      return server.admin.exchange("PATCH", `${path}/${body.metadata.name}/status`, body);
-    });
-    Object.assign(this, { server, faults, mode, admin, services: new Services(faults) });
+    Object.assign(this, { server, faults, mode, admin: server.admin, services: new Services(faults) });
   }
 
   /** Writes the file, or the secret. */
@@ -75,7 +62,7 @@ class Site {
   async createSource(name) {
     const source = make.fleetObject("GitRepo", "w", name, { spec: { repo: `https://git.example/acme/${name}` } });
     const creationTimestamp = new Date().toISOString().replace(/\.\d+/, "");
-    await this.admin.create(make.changed(source, { metadata: { uid: `${name}-${Date.now()}`, creationTimestamp } }));
+    await this.admin.create(make.changed(source, { metadata: { creationTimestamp } }));
   }
 
   async record(name, ...steps) {
@@ -86,20 +73,24 @@ class Site {
 
   /** `run` in the mode `embedded`, and else `forward`. Resolves when it is at work. */
   async startProcess() {
-    const { transport, ...runtime } = this.#runtime();
-    const [store, stopping] = [new Store(), sharedAbortController()];
-    const { signal } = stopping;
-    const notifying = this.mode === "embedded" ? new Notifying({ ...runtime, store }) : undefined;
-    const stop = async () => {
-      await notifying?.stop();
-      stopping.abort();
+    const { transport, client, log, read } = this.#runtime();
+    const otherReads = [FLEET_ROLLOUT, GIT_REPO].map((model) => ({ model, query: {} }));
+    const options = { client, otherReads, store: new Store(), slices: [], scope: {}, telemetry: new Telemetry(log) };
+    const startedAt = Date.now();
+    const destinations = {
+      read: async () => ({ ...(await read()), changedAt: Math.max(this.#file.changedAt, startedAt) }),
     };
-    this.processes.push({ transport, stop });
-    const tables = [store.table(FLEET_ROLLOUT), store.table(GIT_REPO)];
-    for (const table of tables) void new Watch({ client: runtime.client, table, query: {}, signal }).run();
-    while (!signal.aborted && !tables.every(({ listed }) => listed)) await delay(100);
-    if (notifying) await notifying.start();
-    else void new Announcing(store, async () => transport.killed || this.#publish()).run(signal);
+    const publisher = {
+      batchSize: 10,
+      publish: async (events) => events.map(() => (transport.killed ? undefined : this.#publish())),
+    };
+    const running =
+      this.mode === "bus"
+        ? forwarding({ ...options, publisher, graceMs: 0, notifies: true })
+        : repairing({ ...options, settings: {}, dryRun: false, sweepEveryMs: 0, destinations });
+    this.processes.push({ transport, stop: running.stop });
+    void running.service.start().catch(() => {});
+    await Promise.race([options.store.listed([FLEET_ROLLOUT]), delay(600_000)]);
   }
 
   /** An upgrade stops a process in good order. A kill does not. */
@@ -109,11 +100,11 @@ class Site {
     return stop();
   }
 
-  async invoke() {
-    const { transport, ...runtime } = this.#runtime();
+  async invoke(dryRun = false) {
+    const { transport, client, log, read } = this.#runtime();
     if (this.faults.strikes("killed function"))
       void delay(this.faults.someMs() / 10).then(() => (transport.killed = true));
-    await deliver({ ...runtime, signal: never, namespace: undefined }).catch(() => {});
+    return reconcile({ client, log, dryRun, scope: {}, signal: never }, read).catch(() => {});
   }
 
   #publish() {
@@ -136,8 +127,7 @@ class Site {
       transport,
       client: new KubeClient(transport),
       log: (level, msg, fields) => this.lines.push({ level, msg, ...fields }),
-      count() {},
-      configuration: async () => ({ ...this.#file, destinations: this.#file.destinations.map(unlessKilled) }),
+      read: async () => ({ ...this.#file, destinations: this.#file.destinations.map(unlessKilled) }),
     };
   }
 }
