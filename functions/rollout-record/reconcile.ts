@@ -2,7 +2,9 @@ import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
 import { overlaps } from "../../events/scope.ts";
 import { messageOf, Problem } from "../lib/errors.ts";
+import { BUNDLE_DEPLOYMENT } from "../lib/fleet/kinds.ts";
 import { isFailure } from "../lib/kube/api-error.ts";
+import { resourceName } from "../lib/kube/kind.ts";
 import type { Entry, Outcome, Requeue, SliceReport } from "../lib/reconcile/report.ts";
 import { FLEET_ROLLOUT, type FleetRollout, recordAt, recordName } from "../lib/record/fleet-rollout.ts";
 import { confirm } from "../lib/rollout/confirm.ts";
@@ -68,11 +70,12 @@ function reportOf(entries: readonly (Entry | undefined)[]): SliceReport {
 async function confirmedLook(
   subject: Subject,
   record: FleetRollout | undefined,
-  { reader, observed, view }: Context,
+  { reader, observed, view, notOlderThan }: Context,
 ): Promise<Look | undefined> {
   const knowledge = { record, observed, oldFleet: await reader.oldFleet() };
   const judgement = await confirm(reader, subject, (store) => judgeWith(knowledge, store, subject), {
     watched: view?.store,
+    notOlderThan: notOlderThan?.[resourceName(BUNDLE_DEPLOYMENT)],
   });
   return judgement && lookOf(judgement);
 }

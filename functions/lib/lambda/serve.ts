@@ -51,7 +51,7 @@ export async function serve(
   const { scope, notOlderThan, observed, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
   const reports = isReconciler(slice)
-    ? [await reconcileRecords(slice, { ...within(scope), observed })]
+    ? [await reconcileRecords(slice, { ...within(scope), notOlderThan, observed })]
     : await reconcile({ ...within(scope), slices: [slice], notOlderThan });
   // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.
   if (cause.reason !== "schedule") return finish(reports, {});

@@ -13,6 +13,8 @@ import type { Subject, Tables } from "./subject.ts";
 export interface ConfirmOptions {
   /** A store whose watches are synced. Its deployments, Clusters, groups and settings save reading those. */
   readonly watched?: Tables | undefined;
+  /** Without `watched`, the deployments come from a cache that has reached this version. */
+  readonly notOlderThan?: string | undefined;
   /** The question is about chosen clusters, so all of the workspace's are needed. */
   readonly everyCluster?: boolean | undefined;
 }
@@ -26,10 +28,10 @@ export async function confirm(
   reader: HealthReader,
   subject: Subject,
   judgeIn: (store: Tables) => Judgement | undefined,
-  { watched, everyCluster = false }: ConfirmOptions = {},
+  { watched, everyCluster = false, notOlderThan }: ConfirmOptions = {},
 ): Promise<Judgement | undefined> {
   const fresh = new Store();
-  await reader.rollout(fresh, subject, watched?.table(BUNDLE_DEPLOYMENT).ownedBy(subject));
+  await reader.rollout(fresh, subject, watched?.table(BUNDLE_DEPLOYMENT).ownedBy(subject), notOlderThan);
   const hasBackground =
     watched && [CLUSTER, CLUSTER_GROUP].every((model: Model) => watched.table(model).state.name === "ready");
   const store: Tables = {

@@ -92,11 +92,16 @@ export class HealthReader {
   }
 
   /** One source or Bundle, without its background. Many deployments are only as new as a watch or the server's cache. */
-  async rollout(store: Store, subject: Subject, watched?: readonly BundleDeployment[]): Promise<void> {
+  async rollout(
+    store: Store,
+    subject: Subject,
+    watched?: readonly BundleDeployment[],
+    notOlderThan = CACHED,
+  ): Promise<void> {
     const deployments = store.table(BUNDLE_DEPLOYMENT);
     for (const read of rolloutReads([subject])) {
       if (read.model !== BUNDLE_DEPLOYMENT) await this.add(store, read);
-      else if (!watched) await this.add(store, read, CACHED);
+      else if (!watched) await this.add(store, read, notOlderThan);
     }
     for (const deployment of watched ?? []) deployments.put(deployment);
     if (deployments.size <= FEW) await this.reread(store, BUNDLE_DEPLOYMENT, deployments.all());

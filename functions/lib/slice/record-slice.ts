@@ -1,3 +1,4 @@
+import type { SeenVersions } from "../../../events/change-event.ts";
 import type { Observation } from "../../../events/record.ts";
 import type { Scope } from "../../../events/scope.ts";
 import type { Source } from "../fleet/source.ts";
@@ -40,6 +41,7 @@ export interface RecordJob extends Pick<WriteOptions, "dryRun" | "signal" | "onW
   readonly scope: Scope;
   /** From an event, or from this process's own watches. In a wider scope, only these sources have drifted. */
   readonly observed?: readonly Observation[] | undefined;
+  readonly notOlderThan?: SeenVersions | undefined;
   /** Of the one source, in a process that watches. */
   readonly view?: View | undefined;
   /** For what it has to say besides its report. */

@@ -1,5 +1,7 @@
 import { changeEvent } from "../../../events/change-event.ts";
+import { BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
 import type { KubeClient } from "../../../functions/lib/kube/client.ts";
+import { resourceName } from "../../../functions/lib/kube/kind.ts";
 import { isOlder } from "../../../functions/lib/kube/model.ts";
 import { reconcileRecords } from "../../../functions/lib/reconcile/records.ts";
 import { logRepair, logUnwritten } from "../../../functions/lib/reconcile/result-log.ts";
@@ -8,6 +10,7 @@ import type { RecordSlice } from "../../../functions/lib/slice/record-slice.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { allow } from "../../../functions/lib/timing.ts";
 import type { Outbox } from "../forwarder/outbox.ts";
+import { newest } from "../freshness.ts";
 import type { Telemetry } from "../telemetry.ts";
 import type { RecordAction } from "./controller.ts";
 
@@ -49,8 +52,12 @@ export function reconciling(
 export function announcing(slice: RecordSlice, outbox: Outbox): RecordAction {
   return {
     repeatMs: 15_000,
-    async act({ scope, cause, observed, mended }) {
-      await outbox.send(changeEvent(slice.name, scope, cause, { observed: [...observed] }), mended);
+    async act({ scope, cause, observed, view, mended }) {
+      // The server's cache is sure to reach a version that one of its objects had.
+      const deployments = view?.store.table(BUNDLE_DEPLOYMENT).ownedBy(scope) ?? [];
+      const version = newest(deployments.map(({ resourceVersion }) => resourceVersion));
+      const notOlderThan = version ? { [resourceName(BUNDLE_DEPLOYMENT)]: version } : undefined;
+      await outbox.send(changeEvent(slice.name, scope, cause, { notOlderThan, observed: [...observed] }), mended);
       await allow(FUNCTION_MS + MS_PER_SOURCE * observed.length, mended);
       return [];
     },
