@@ -61,6 +61,8 @@ export async function rollOut({ admin }, repo, revision) {
   const { length } = repo.deployments;
   const summary = (ready) => ({ summary: { ready, notReady: length - ready || null } });
   await admin.patchStatus(repo, { commit: revision });
+  // As long as a quick git Job takes.
+  await sleep(1500);
   await admin.patchStatus(repo.bundle, summary(0));
   await eightAtATime(repo.deployments, (one) => admin.patchStatus(one, { ready: false }));
   await admin.label(repo.bundle, { [COMMIT_LABEL]: revision });
@@ -129,6 +131,8 @@ async function reading({ admin, sandbox, flags, size }) {
       status: { history: full(record.status.history, 20), transitions: full(record.status.transitions, 8) },
     });
   }
+  const sizes = (await admin.list(RECORD_TYPE)).map((record) => JSON.stringify(record).length);
+  report("a record with a full history", `${(Math.max(...sizes) / 1024).toFixed(1)} KiB`);
   const get = ["get", "fleetrollouts", "-A", "--cache-dir", join(sandbox.folder, "cache"), ...flags];
   const kubectl = async () => ({ ms: await msOf(() => succeed(join(sandbox.binaries, "kubectl"), get)) });
   const [show] = await inTurns(1, () => timed([EXECUTABLE, "show", ...flags]));
@@ -148,7 +152,14 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
   const workspace = "recorded";
   const repo = fleet.gitRepo(workspace, "shop");
   await installCrds(admin, [RECORD_CRD]);
-  await admin.create(make.namespace(workspace));
+  // Fleet starts no Job without it.
+  const knownHosts = {
+    apiVersion: "v1",
+    kind: "ConfigMap",
+    metadata: { namespace: "cattle-fleet-system", name: "known-hosts" },
+    data: { known_hosts: "# none" },
+  };
+  await admin.create(make.namespace(workspace), knownHosts);
   await eightAtATime(range(clusters), (index) => registerCluster(admin, workspace, `c${index}`));
   await admin.create(repo, bundleAt(workspace, "shop", repo.spec.revision));
 

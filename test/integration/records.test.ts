@@ -146,6 +146,10 @@ describe.each([
       .map((line) => line.split(/\s+/));
     expect(heads).toEqual(["NAME", "REVISION", "VERDICT", "LIVE", "LAST-GOOD", "SINCE"]);
     expect(row).toEqual(["gitrepo-shop", C, "failed", "0/2", B, expect.stringMatching(/^\d+s$/)]);
+    // Only the record can tell `show` when that commit went live.
+    const { lastLive } = await statusOf(admin, shop.repo);
+    expect(lastLive.at).toBeDefined();
+    expect((await cliJson(["show", ...shop.flags])).items[0].lastLive).toEqual(lastLive);
     await admin.request("DELETE", `${objectPath(job)}?propagationPolicy=Background`);
   });
 

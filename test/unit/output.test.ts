@@ -21,7 +21,7 @@ describe("golden files (update them with `npm run test:only -- output -u`)", () 
     ["check.json", ["check", "-f", "-", "-o", "json"], SHOWCASE, 1],
     ["check-crowd.txt", ["check", "-f", "-", "--slice", "commit-label", "--capi-selector", "a in (b,c)"], crowd, 1],
     ["help.txt", ["--help"], [], 0],
-    ...["check", "show", "backfill", "run", "forward", "notify"].map((command) => [
+    ...["check", "show", "history", "backfill", "run", "forward", "notify"].map((command) => [
       `help-${command}.txt`,
       [command, "--help"],
       [],
