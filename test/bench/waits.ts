@@ -46,9 +46,9 @@ export async function manySources(site) {
   const { code, stdout } = await wait.exited.finally(() => clearInterval(sampling));
   const ms = performance.now() - provenAt;
   if (code !== 0) throw new Error(`wait exited ${code}:\n${stdout}`);
-  // A watch that is renewed starts from a version, as the first of its kind does; a probe ends within seconds.
+  // The short ones are probes.
   const watches = requests().filter(
-    ({ verb, requestURI }) => verb === "watch" && /timeoutSeconds=\d\d/.test(requestURI),
+    ({ verb, requestURI }) => verb === "watch" && Number(/timeoutSeconds=(\d+)/.exec(requestURI)[1]) >= 60,
   );
   const queries = new Set(
     watches.map(({ requestURI }) => requestURI.replace(/&?(resourceVersion|timeoutSeconds)=\d+/g, "")),
