@@ -51,7 +51,10 @@ export const FLEET_CRDS: readonly Manifest[] = [
   fleetCrd("GitRepo", REPO),
   fleetCrd("HelmOp", REPO),
   fleetCrd("Bundle", { columns: COMMIT_COLUMN }),
-  fleetCrd("BundleDeployment", { statusFields: ["resourceCounts"], columns: COMMIT_COLUMN }),
+  fleetCrd("BundleDeployment", {
+    statusFields: ["resourceCounts"],
+    columns: { Ready: ".status.ready", ...COMMIT_COLUMN },
+  }),
 ];
 
 /** Our own, as the chart installs it. */

@@ -14,9 +14,12 @@ test("the demo plays the stories, stays up with --keep, and leaves nothing behin
   );
   expect(demo.stdout).toMatch(/imported-1 \(\d+ ms\)\n +before +clusterCount 2.*\n +after +clusterCount 1/);
   expect(demo.stdout).toMatch(
-    /condition met\n +exit 0\n.*\n +failed: GitRepo .*\n +live on 0 of 3 clusters; Fleet says Ready/,
+    /oslo +checkout-app +true +48f770c.*lisbon and oslo: checkout-app is held.*A ClusterGroup/s,
   );
-  expect(await cli(["check", "--kubeconfig", kubeconfig])).toMatchObject({ code: 0 });
+  expect(demo.stdout).toMatch(
+    /condition met.*has arrived: fleet-status.rollout.failed\n.*git Job failed.*last good: c07d3a9\n\nThe sandbox/s,
+  );
+  await until("the last scene's repairs", async () => (await cli(["check", "--kubeconfig", kubeconfig])).code === 0);
 
   const processes = async () =>
     (await launch("ps", ["-A", "-ww", "-o", "args="]).exited).stdout
