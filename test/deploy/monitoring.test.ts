@@ -207,7 +207,9 @@ describe.each([
   test("every series that a rule selects exists", async () => {
     const selectors = rules.groups[0].rules.flatMap(({ expr }) => expr.match(/\b[a-z_]+\{.*?\}/g));
     // Work waits for a worker in `run`, and for the bus in `forward`.
-    const expected = selectors.filter((selector) => selector.includes(mode === "monitor" ? "publishing" : "queue"));
+    // Where nobody has set notifications up, nothing is owed, and so nothing can be late.
+    const absent = new RegExp(`${mode === "monitor" ? "publishing" : "queue"}|_notifications_|_destinations_`);
+    const expected = selectors.filter((selector) => absent.test(selector));
     expect(await withoutAnswer(selectors)).toEqual(expected);
   });
 
@@ -227,6 +229,8 @@ describe.each([
       "FleetStatusDriftStays cluster-counts",
       "FleetStatusDriftStays group-count",
       "FleetStatusDriftStays per-cluster-counts",
+      // No function runs here.
+      ...(mode === "monitor" ? [] : ["FleetStatusDriftStays rollout-record"]),
     ]);
   });
 

@@ -188,6 +188,7 @@ test("a rollout reaches a webhook and the manual's rule, and its events start no
   });
   expect(matched).toEqual(promoted.map(({ receivedAt: _, ...event }) => event));
   expect(traffic.some(({ event, reply }) => event["detail-type"] === "notify" && reply.totals.patched > 0)).toBe(true);
+  expect(await forward.metrics()).toContain('fleet_status_notifications_oldest_owed_seconds{destination="hook"}');
   expect(traffic.filter(({ event, error }) => error || event.source !== "fleet-status")).toEqual([]);
 });
 

@@ -120,6 +120,7 @@ test("a destination that refuses holds up no other, shows without its secrets, a
   expect(metric(metrics, 'notifications_owed{destination="ops"}')).toBe(1);
   expect(metric(metrics, 'notifications_oldest_owed_seconds{destination="ops"}')).toBeGreaterThan(0);
   expect(metric(metrics, 'notifications_total{destination="ops",outcome="failed"}')).toBeGreaterThan(0);
+  expect(metric(metrics, 'notifications_total{destination="ops",outcome="dropped"}')).toBe(0);
   expect((await run.get("/readyz")).status).toBe(200);
   expect([run.stderr, metrics, JSON.stringify(await admin.list(RECORD_TYPE))].join()).not.toMatch(/hunter2|whsec_/);
 

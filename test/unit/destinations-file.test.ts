@@ -1,9 +1,9 @@
-import { writeFileSync } from "node:fs";
+import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
 import { parseDestinations } from "../../functions/lib/notify/config.ts";
 import * as http from "../../functions/lib/notify/http.ts";
 import { DestinationsFile } from "../../infra/daemon/notify/destinations-file.ts";
-import { cli } from "../support/cli.ts";
+import { cli, ROOT } from "../support/cli.ts";
 import { scratchFile } from "../support/loopback.ts";
 import { commit, deliverTo, destination, notice, SECRET, serveService } from "../support/notifications.ts";
 
@@ -156,6 +156,18 @@ describe("the command", () => {
     expect(service.requests).toMatchObject([{ json: { name: "fleet-status/test", state: "success" } }]);
   });
 
+  test("goes through the environment's proxy", async () => {
+    const [service, proxy, tunnels] = [await start(), await serveService(), []];
+    proxy.server.on("connect", ({ url }, socket) => {
+      tunnels.push(url);
+      socket.write("HTTP/1.1 200 OK\r\n\r\n");
+      service.server.emit("connection", socket);
+    });
+    const input = list("name: ops, type: slack, url: http://chat.tools.svc/ok");
+    expect(await cli(["notify", "-"], { input, env: { HTTP_PROXY: proxy.url } })).toMatchObject({ code: 0 });
+    expect([tunnels, service.requests.length]).toEqual([["chat.tools.svc:80"], 1]);
+  });
+
   test.each([
     [["/nonexistent"], "cannot read the destinations in /nonexistent (ENOENT)"],
     [["-", "--destination", "dev"], 'has no destination "dev"; it has ops'],
@@ -167,4 +179,9 @@ describe("the command", () => {
       stderr: expect.stringContaining(cause),
     });
   });
+});
+
+test("the manual's file is valid", () => {
+  const [, source] = /```yaml\n(.+?)```/s.exec(readFileSync(`${ROOT}docs/notifications.md`, "utf8"));
+  expect(namesIn(source)).toEqual(["ops", "forge", "ci"]);
 });

@@ -6,7 +6,7 @@ import type { Source } from "../fleet/source.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type ObjectRef, refKey } from "../kube/kind.ts";
-import { parseObject } from "../kube/model.ts";
+import { isOlder, parseObject } from "../kube/model.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../record/fleet-rollout.ts";
 import type { Store } from "../store/store.ts";
 import type { Table } from "../store/table.ts";
@@ -14,6 +14,7 @@ import { backoffMs, pause } from "../timing.ts";
 import { notifiedOf } from "./ledger.ts";
 
 const MAX_TRIES = 8;
+const MAX_CATCH_UP_MS = 1000;
 const MAX_BACKOFF_MS = 4000;
 
 /** Undefined leaves the record as it is. It may be asked again, of a newer record, or of one that it has changed. */
@@ -38,6 +39,13 @@ export class Records {
 
   all(): FleetRollout[] {
     return this.#table.all();
+  }
+
+  /** Waits until the watch has brought every change before this version of a record, but not for a watch that is stuck. */
+  async catchUpWith({ resourceVersion }: FleetRollout): Promise<void> {
+    for (let ms = 1; ms < MAX_CATCH_UP_MS && isOlder(this.#table.version, resourceVersion); ms *= 2) {
+      await pause(ms, this.#signal);
+    }
   }
 
   /** Undefined when it has been deleted. Only the API server can say so, since a watch may lag. */

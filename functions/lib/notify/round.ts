@@ -10,7 +10,7 @@ import type { Log } from "../reconcile/result-log.ts";
 import type { FleetRollout } from "../record/fleet-rollout.ts";
 import { attempt, SEND_DEADLINE_MS } from "./attempt.ts";
 import { type Destination, type Notice, Undelivered } from "./destination.ts";
-import { type Debt, deliveryOf, notifiedOf, type Queue, recordedAt, withDelivery } from "./ledger.ts";
+import { type Debt, deliveryOf, notifiedOf, type Queue, queuesOf, recordedAt, withDelivery } from "./ledger.ts";
 import type { Records } from "./records.ts";
 import { pauseAfter, retryOf } from "./retry.ts";
 import { noticesFor, owedFor } from "./routing.ts";
@@ -67,11 +67,13 @@ export class Round {
 
     const writesMs = WRITE_MS * others.length;
     const claim = { by: randomUUID(), until: Date.now() + CLAIM_MS + 2 * writesMs };
-    // Every process has the same first record, so the one that loses it splits no group, and sends nothing beside us.
-    if (!(await this.claim(first, claim))) return false;
+    // Nearly always every process has the same first record, so its lock decides who sends.
+    const held = await this.claim(first, claim);
+    if (!held) return false;
+    if (!(await this.isAlone(held, claim))) return this.#release(held, claim);
     const claimBy = Date.now() + MARGIN_MS + writesMs;
     const tryToClaim = async (item: Item): Promise<boolean> =>
-      Date.now() < claimBy && (await this.claim(item, claim).catch(() => false));
+      Date.now() < claimBy && (await this.claim(item, claim).catch(() => undefined)) !== undefined;
     const won = await pMap(others, tryToClaim, { concurrency: PARALLEL_WRITES });
     const claimed = [first, ...others.filter((_, index) => won[index])];
     if (!this.mayStillSend(claim)) return false;
@@ -90,15 +92,35 @@ export class Round {
     return true;
   }
 
-  /** Fails if anyone has touched the debt since we saw it. */
-  async claim({ debt }: Item, claim: Claim): Promise<boolean> {
+  /** Returns the record, unless anyone has touched the debt since we saw it. */
+  async claim({ debt }: Item, claim: Claim): Promise<FleetRollout | undefined> {
     const { name } = this.#destination;
     const after = await this.#options.records.edit(debt.record, (record) =>
       isDeepStrictEqual(deliveryOf(record, name), debt.delivery)
         ? withDelivery(record, { ...debt.delivery, claim })
         : undefined,
     );
-    return after !== undefined && deliveryOf(after, name)?.claim?.by === claim.by;
+    return after && deliveryOf(after, name)?.claim?.by === claim.by ? after : undefined;
+  }
+
+  /** Of two processes that claim different records, the later one sees the other. So they share one rate limit. */
+  async isAlone(held: FleetRollout, claim: Claim): Promise<boolean> {
+    const { records } = this.#options;
+    await records.catchUpWith(held);
+    const { debts, pause } = queuesOf(records.all()).get(this.#destination.name) ?? this.#queue;
+    const isRival = ({ delivery: { claim: other } }: Debt): boolean =>
+      other !== undefined && other.by !== claim.by && other.until > Date.now();
+    return pause.until <= this.#queue.pause.until && !debts.some(isRival);
+  }
+
+  async #release(held: FleetRollout, { by }: Claim): Promise<false> {
+    await this.#options.records.edit(held, (record) => {
+      const delivery = deliveryOf(record, this.#destination.name);
+      if (delivery?.claim?.by !== by) return undefined;
+      const { claim: _, ...released } = delivery;
+      return withDelivery(record, released);
+    });
+    return false;
   }
 
   /** Once a claim has expired, another may send this transition and the next, and ours would arrive out of order. */

@@ -3,11 +3,13 @@ import * as ledger from "../../../functions/lib/notify/ledger.ts";
 import * as retry from "../../../functions/lib/notify/retry.ts";
 import { Round } from "../../../functions/lib/notify/round.ts";
 import * as routing from "../../../functions/lib/notify/routing.ts";
+import * as make from "../../support/objects.ts";
 import { delay } from "../../support/paused-clock.ts";
+import { recordOf } from "../../support/records.ts";
 import { BrokenPromise } from "../history.ts";
 import { MODES } from "../installation.ts";
 import { notifyHistory, POSSIBLE_FAULTS } from "./history.ts";
-import { HOOK } from "./services.ts";
+import { FORGE, HOOK } from "./services.ts";
 import { onSite } from "./site.ts";
 
 vi.mock("node:timers/promises", () => import("../../support/paused-timers.ts"));
@@ -44,12 +46,13 @@ test.each([
   [
     "respect for another's claim",
     "bus",
-    () =>
+    () => {
+      vi.spyOn(Round.prototype, "isAlone").mockResolvedValue(true);
+      const dueAt = ({ debts, pause }) => Math.max(pause.until, Math.min(...debts.map(({ notBefore }) => notBefore)));
       wrap(ledger, "queuesOf", (original, records) =>
-        withEach(original(records), ({ debts, pause }) => ({
-          dueAt: Math.max(pause.until, Math.min(...debts.map(({ notBefore }) => notBefore))),
-        })),
-      ),
+        withEach(original(records), (queue) => ({ dueAt: dueAt(queue) })),
+      );
+    },
     /repeated without a fault|out of order/,
   ],
   [
@@ -113,7 +116,7 @@ function frozenSender() {
     site.configure(HOOK);
     await Promise.all([site.startProcess(), site.startProcess()]);
     const freezes = [60_000];
-    wrap(Round.prototype, "claim", async (original, ...args) => {
+    wrap(Round.prototype, "isAlone", async (original, ...args) => {
       const won = await original(...args);
       await delay((won && freezes.pop()) || 0);
       return won;
@@ -131,4 +134,32 @@ test("a sender that wakes after its claim has expired sends nothing", async () =
 test("without a look at the clock, that sender undoes the order", async () => {
   vi.spyOn(Round.prototype, "mayStillSend").mockReturnValue(true);
   expect(await frozenSender()).toEqual(["started", "live", "started"]);
+});
+
+/** A process claims one record. Just then an older one is routed, which another process takes to be the first. */
+function rivalSenders() {
+  return onSite("bus", async (site) => {
+    for (const name of ["a", "b"]) await site.createSource(name);
+    site.configure(FORGE);
+    await delay(1000);
+    site.services.refuses = () => [429, { "retry-after": "60" }];
+    const delays = [1000];
+    wrap(Round.prototype, "claim", (original, ...args) => delay(delays.pop() ?? 0).then(() => original(...args)));
+    await site.record("b", { type: "live" });
+    const slow = site.invoke();
+    await delay(100);
+    await site.record("a", { type: "live" });
+    const record = await site.admin.get(recordOf(make.gitRepo("w", "a")));
+    const at = new Date(Date.now() - 200).toISOString();
+    await site.admin.patch(record, { status: { transitions: [{ ...record.status.transitions[0], at }] } });
+    await Promise.all([slow, site.invoke()]);
+    return site.services.requests.length;
+  });
+}
+
+test("two senders that begin with different records still obey one Retry-After, but not without a look for rivals", async () => {
+  expect(await rivalSenders()).toBe(1);
+  vi.restoreAllMocks();
+  vi.spyOn(Round.prototype, "isAlone").mockResolvedValue(true);
+  expect(await rivalSenders()).toBe(2);
 });
