@@ -184,6 +184,16 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
     await untilNobodyWrites(() => writes().filter(isWrite));
     return revision;
   };
+  const untilLive = (revision) => {
+    let status;
+    return until(
+      () => `the record to be live: ${status?.reason}`,
+      async () => {
+        status = await statusOf(admin, repo);
+        return status?.liveRevision === revision;
+      },
+    );
+  };
   await push();
 
   const cpu = { watched: 0, beside: 0 };
@@ -196,8 +206,7 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
         await untilIdle(sandbox);
         const before = serverSeconds(sandbox);
         const revision = await push();
-        if (name === "beside")
-          await until("the record", async () => (await statusOf(admin, repo))?.liveRevision === revision);
+        if (name === "beside") await untilLive(revision);
         cpu[name] += serverSeconds(sandbox) - before;
       });
     }

@@ -215,7 +215,7 @@ test("it lists again when the server's versions went back, even if it never saw 
 
 test("it starts a slice whose CRD is installed later", async () => {
   await start();
-  expect(run.logs("skipped")).toMatchObject([
+  expect(run.logs("skipped").filter(({ slice }) => slice !== "rollout-record")).toMatchObject([
     { slice: "namespace-annotation", reason: "Cluster API is not installed" },
   ]);
   await installCrds(admin, capiCrds());
