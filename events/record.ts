@@ -90,8 +90,7 @@ export const recordStatusSchema = storedStatusSchema.extend({
   history: z.array(historyEntrySchema),
   transitions: z.array(transitionSchema),
   /** What one write hands to the next. It is no interface. */
-  memory: z.object({
-    timers: memorySchema.shape.timers,
+  memory: memorySchema.pick({ timers: true, trouble: true }).extend({
     /** What was last proven live: a digest of the content, and the number of clusters. */
     proven: z.object({ content: z.string(), clusters: z.int() }).optional(),
     /** When the writes so far will have been paid for, at one a minute, in milliseconds. */

@@ -111,6 +111,7 @@ export function compute(
     transitions: withSteps(stored && own, steps, at),
     memory: {
       timers: abridgedTimers(look.memory),
+      trouble: look.memory.trouble,
       proven: live ? { content: look.content, clusters: targetedClusters } : proven,
       paidAt: 0,
     },

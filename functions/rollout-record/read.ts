@@ -54,9 +54,9 @@ export function judgeWith(
   if (!seen || !isRecent(seen, now)) return judge(remembered, store, subject, now, { oldFleet });
 
   const before: Memory = {
+    ...remembered,
     revision: seen.revision ?? "",
     wantedAt: seen.wantedAt,
-    lastLive: remembered?.lastLive,
     timers: seen.timers,
   };
   // An observation holds only a few timers. If none of the watcher's has run out, none may here.

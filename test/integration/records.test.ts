@@ -84,10 +84,34 @@ async function throughFunctions(args) {
   return { stop: () => forward.stop().then(instance.stop).then(aws.close) };
 }
 
-describe.each([
+const KEEPERS = [
   ["monitor", (args) => daemon(["run", "--dry-run", "--records", ...args])],
   ["functions", throughFunctions],
-])("a source's story, as the %s records it", (workspace, start) => {
+];
+
+test.for(KEEPERS)("`show` and `wait` blame the commit that the %s saw fail first", async ([keeper, start], context) => {
+  const workspace = `blame-${keeper}`;
+  const shop = await site(workspace);
+  const running = await start(shop.flags);
+  context.onTestFinished(() => running.stop());
+  await record(shop.repo).toMatchObject({ liveRevision: A });
+  for (const revision of [B, C]) {
+    const [job, failure] = [gitJob({ workspace, repo: "shop", commit: revision }), jobFailure(revision, "a typo")];
+    await admin.patchStatus(shop.repo, { commit: revision, gitJobStatus: "InProgress", conditions: [] });
+    await admin.create(job);
+    await admin.patchStatus(job, failure.job);
+    await admin.patchStatus(shop.repo, failure.repo);
+    await record(shop.repo).toMatchObject({ revision, verdict: "failed", reason: expect.stringContaining("a typo") });
+  }
+  await record(shop.repo).toMatchObject({ troubleBeganWith: B });
+  await running.stop();
+
+  const past = `last good: ${A.slice(0, 12)}; the trouble began with the earlier revision ${B.slice(0, 12)}`;
+  expect((await cli(["show", ...shop.flags])).stdout).toContain(past);
+  expect(await cli(["wait", "shop", ...shop.flags])).toMatchObject({ code: 1, stdout: expect.stringContaining(past) });
+});
+
+describe.each(KEEPERS)("a source's story, as the %s records it", (workspace, start) => {
   let shop;
   let running;
   let requests;

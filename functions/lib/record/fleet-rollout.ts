@@ -96,6 +96,7 @@ export function memoryIn({ revision, history: [latest], lastLive, memory }: Reco
     revision: revision ?? "",
     wantedAt: wantedAt === undefined ? undefined : Date.parse(wantedAt),
     lastLive: lastLive ?? undefined,
+    trouble: memory.trouble,
     timers: memory.timers,
   };
 }
