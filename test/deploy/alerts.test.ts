@@ -21,6 +21,9 @@ const OPS = 'destination="ops"';
 const OWED = `fleet_status_notifications_oldest_owed_seconds{${OPS}}`;
 const ALWAYS = "1x200";
 const rollout = (verdict) => `fleet_status_rollout{${SHOP}, verdict="${verdict}"}`;
+const CLUSTER = `kind="Cluster", ${OSLO}`;
+const trouble = (type, of = SHOP) => `fleet_status_trouble{${of}, type="${type}"}`;
+const SILENT = trouble("agent-silent", CLUSTER);
 const SYNCED = "fleet_status_synced{}";
 const STARTED = "process_start_time_seconds{}";
 
@@ -59,8 +62,10 @@ const TROUBLES = [
   ["FleetRolloutFailed", 5, SHOP, { [rollout("failed")]: 1 }],
   ["FleetRolloutStuck", 60, SHOP, { [rollout("progressing")]: 1 }],
   ["FleetRolloutStuck", 60, SHOP, { [rollout("blocked")]: 1 }],
-  ["FleetSourceTroubled", 15, SHOP, { [rollout("live")]: 1, [`fleet_status_health{${SHOP}, health="troubled"}`]: 1 }],
-  ["FleetAgentSilent", 15, OSLO, { [`fleet_status_health{kind="Cluster", ${OSLO}, health="troubled"}`]: 1 }],
+  ["FleetSourceTroubled", 15, `${SHOP}, type="poll-failed"`, { [rollout("live")]: 1, [trouble("poll-failed")]: 1 }],
+  ["FleetAgentSilent", 15, OSLO, { [SILENT]: 1, [trouble("import-failed", CLUSTER)]: 1 }],
+  ["FleetAgentSilent", 15, OSLO, { [SILENT]: 1, [rollout("live")]: 1, [trouble("agent-silent")]: 1 }],
+  ["FleetClusterTroubled", 15, `${OSLO}, type="stalled"`, { [trouble("stalled", CLUSTER)]: 1 }],
   ["FleetStatusDriftStays", 30, SLICE, { [`fleet_status_drifted_targets{${SLICE}}`]: 3 }],
   ["FleetStatusTargetsFailing", 15, SLICE, { [`fleet_status_failed_targets{${SLICE}}`]: 1 }],
   ["FleetStatusScopeContested", 15, SLICE, { [`fleet_status_contested_scopes{${SLICE}}`]: 1 }],
@@ -115,6 +120,16 @@ test("a fleet in order raises nothing, with rollouts that end, passing drift and
       [`fleet_status_notifications_total{${OPS}, outcome="failed"}`]: "0+1x200",
     }),
     throughout(0, 130, []),
+  ));
+
+test("what is suspended raises nothing, and a rollout's hour begins when the plan ends", () =>
+  expectFiring(
+    pod("a", {
+      [rollout("blocked")]: ALWAYS,
+      [`fleet_status_health{${SHOP}, health="suspended"}`]: "1x99 stale",
+      [`fleet_status_health{${CLUSTER}, health="suspended"}`]: ALWAYS,
+    }),
+    { ...throughout(0, 159, []), 160: [alert("FleetRolloutStuck", SHOP)] },
   ));
 
 test("a rollout that flips between failed and progressing counts as stuck", () =>

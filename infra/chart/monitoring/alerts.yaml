@@ -16,19 +16,21 @@ FleetRolloutFailed:
 FleetRolloutStuck:
   expr: >-
     fleet_status_rollout{$ours, verdict!="live"}
+    unless ignoring (health, verdict) fleet_status_health{$ours, health="suspended"}
     unless on (kind, workspace, name) ALERTS{$ours, alertname="FleetRolloutFailed", alertstate="firing"}
   by: [kind, workspace, name]
   for: 1h
   summary: The rollout of {{ $labels.kind }} {{ $labels.workspace }}/{{ $labels.name }} is not finishing.
   description: >-
     Run `fleet-status show {{ $labels.kind | toLower }}/{{ $labels.name }} -n {{ $labels.workspace }}` to see which
-    clusters are behind, and whether a pause, a partition or a silent agent holds them.
+    clusters are behind, and whether a partition or a silent agent holds them.
 
 FleetSourceTroubled:
+  # A silent agent has one alert of its own, not one more for each of its sources.
   expr: >-
-    fleet_status_health{$ours, kind!="Cluster", health="troubled"}
-    and ignoring (health, verdict) fleet_status_rollout{$ours, verdict="live"}
-  by: [kind, workspace, name]
+    fleet_status_trouble{$ours, kind!="Cluster", type!="agent-silent"}
+    and ignoring (type, verdict) fleet_status_rollout{$ours, verdict="live"}
+  by: [kind, workspace, name, type]
   for: 15m
   summary: "{{ $labels.kind }} {{ $labels.workspace }}/{{ $labels.name }} is live, but the next change may not arrive."
   description: >-
@@ -36,13 +38,22 @@ FleetSourceTroubled:
     If Fleet cannot poll, check the repository's address and credentials.
 
 FleetAgentSilent:
-  expr: fleet_status_health{$ours, kind="Cluster", health="troubled"}
+  expr: fleet_status_trouble{$ours, kind="Cluster", type="agent-silent"}
   by: [workspace, name]
   for: 15m
   summary: The agent of cluster {{ $labels.workspace }}/{{ $labels.name }} is not checking in.
   description: >-
     Run `fleet-status show cluster/{{ $labels.name }} -n {{ $labels.workspace }}` for its last check-in. On that
     cluster, read the log of the fleet-agent pod, and check that it can reach the management cluster.
+
+FleetClusterTroubled:
+  expr: >-
+    fleet_status_trouble{$ours, kind="Cluster"}
+    unless ignoring (type) fleet_status_trouble{$ours, kind="Cluster", type="agent-silent"}
+  by: [workspace, name, type]
+  for: 15m
+  summary: Cluster {{ $labels.workspace }}/{{ $labels.name }} has a trouble of the type {{ $labels.type }}.
+  description: Run `fleet-status show cluster/{{ $labels.name }} -n {{ $labels.workspace }}` for the cause.
 
 FleetStatusDriftStays:
   expr: fleet_status_drifted_targets{$ours} > 0

@@ -52,6 +52,8 @@ panels:
           properties: [{ id: color, value: { mode: fixed, fixedColor: green } }]
         - matcher: { id: byName, options: progressing }
           properties: [{ id: color, value: { mode: fixed, fixedColor: blue } }]
+        - matcher: { id: byName, options: suspended }
+          properties: [{ id: color, value: { mode: fixed, fixedColor: purple } }]
         - matcher: { id: byName, options: blocked }
           properties: [{ id: color, value: { mode: fixed, fixedColor: orange } }]
         - matcher: { id: byRegexp, options: failed|troubled }
@@ -77,7 +79,7 @@ panels:
       - refId: A
         instant: true
         format: table
-        expr: max by (kind, workspace, name) (fleet_status_health{$ours, health="troubled", workspace=~"$workspace"})
+        expr: max by (kind, workspace, name, type) (fleet_status_trouble{$ours, workspace=~"$workspace"})
     transformations:
       - { id: organize, options: { excludeByName: { Time: true, Value: true } } }
 
