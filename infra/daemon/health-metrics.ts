@@ -2,34 +2,26 @@ import { Gauge, Histogram, type Registry } from "prom-client";
 import { scopeKey } from "../../events/scope.ts";
 import type { Status } from "../../events/status.ts";
 import { CLUSTER } from "../../functions/lib/fleet/kinds.ts";
-import { resourceName } from "../../functions/lib/kube/kind.ts";
-import type { Log } from "../../functions/lib/reconcile/result-log.ts";
-import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 import { isTrouble } from "../../functions/lib/rollout/finding.ts";
 import { contextOf } from "../../functions/lib/rollout/judge.ts";
-import type { HealthReader } from "../../functions/lib/rollout/reader.ts";
-import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
-import { isSelected } from "../../functions/lib/rollout/selection.ts";
 import { SOURCE_MODELS } from "../../functions/lib/rollout/subject.ts";
-import { Tracker, type Update } from "../../functions/lib/rollout/tracker.ts";
+import type { Subscriber, Tracker, Update } from "../../functions/lib/rollout/tracker.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
-import { logTransitions } from "./transition-log.ts";
 
 const DURATION_BUCKETS = [5, 10, 20, 30, 60, 120, 300, 600, 1200, 1800, 3600, 7200];
 
 type Series = readonly [gauge: Gauge, labels: Record<string, string>, value: number];
 
 /** The tracker's statuses as metrics. Nothing is judged in a scrape. */
-export class HealthMetrics {
-  readonly tracker: Tracker;
+export class HealthMetrics implements Subscriber {
+  readonly #tracker: Tracker;
   readonly #gauges: Record<"health" | "trouble" | "rollout" | "live" | "suspended" | "targeted", Gauge>;
   readonly #duration: Histogram;
   /** By source, the start of the last rollout that went live. */
   readonly #measured = new Map<string, number>();
 
-  constructor(registry: Registry, store: Store, namespace: string | undefined, log: Log, reader?: HealthReader) {
-    const selection = { namespaces: namespace === undefined ? [] : [namespace] };
-    this.tracker = new Tracker({ store, reader, selects: (subject) => isSelected(store, selection, subject) });
+  constructor(registry: Registry, tracker: Tracker, store: Store, namespace: string | undefined) {
+    this.#tracker = tracker;
     const registers = [registry];
     const gauge = (name: string, help: string, labelNames: string[], collect?: (this: Gauge) => void): Gauge =>
       new Gauge({ name: `fleet_status_${name}`, help, labelNames, registers, ...(collect && { collect }) });
@@ -63,25 +55,6 @@ export class HealthMetrics {
       registers,
     });
     for (const { kind } of SOURCE_MODELS) this.#duration.zero({ kind });
-
-    this.tracker.subscribe({ judged: (update) => this.#publish(update), blinded: () => this.#withdrawGoodNews() });
-    this.tracker.subscribe(logTransitions(log));
-    store.subscribe({
-      stateChanged: ({ model, state }) => {
-        if (!HEALTH_MODELS.includes(model) || model === FLEET_ROLLOUT || state.name !== "unavailable" || !state.denied)
-          return;
-        const message = this.tracker.needs(model) ? "health is not reported" : "health is judged without a kind";
-        log("warn", message, { resource: resourceName(model), reason: state.reason });
-      },
-    });
-  }
-
-  get blindness(): string | undefined {
-    return this.tracker.blindness;
-  }
-
-  start(signal: AbortSignal): Promise<void> {
-    return this.tracker.start(signal);
   }
 
   #seriesOf(status: Status): Series[] {
@@ -106,7 +79,7 @@ export class HealthMetrics {
     ];
   }
 
-  #publish({ subject, status, before, judgement, watched }: Update): void {
+  judged({ subject, status, before, judgement, watched }: Update): void {
     for (const [gauge, labels] of before ? this.#seriesOf(before) : []) gauge.remove(labels);
     for (const [gauge, labels, value] of status ? this.#seriesOf(status) : []) gauge.set(labels, value);
 
@@ -120,8 +93,8 @@ export class HealthMetrics {
   }
 
   /** Bad news stays, so that an alert does not end with the watch. */
-  #withdrawGoodNews(): void {
-    for (const status of this.tracker.statuses()) {
+  blinded(): void {
+    for (const status of this.#tracker.statuses()) {
       const isLive = status.kind !== "Cluster" && status.verdict === "live";
       for (const [gauge, labels] of this.#seriesOf(status))
         if (labels.health === "healthy" || (isLive && [this.#gauges.rollout, this.#gauges.live].includes(gauge)))

@@ -2,11 +2,11 @@ import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { parseInvocation } from "../../functions/lib/lambda/invocation.ts";
 import { serve } from "../../functions/lib/lambda/serve.ts";
 import { reasonToRetry } from "../../functions/lib/reconcile/report.ts";
-import { watchedHealthReads } from "../../functions/lib/rollout/reads.ts";
 import { Tracker } from "../../functions/lib/rollout/tracker.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { REPAIR_SLICES, SLICES } from "../../functions/slices.ts";
 import { forwarding } from "../../infra/daemon/forwarder/forward.ts";
+import { readsForHealth } from "../../infra/daemon/health.ts";
 import { repairing } from "../../infra/daemon/run.ts";
 import { delay } from "../support/paused-clock.ts";
 import { never } from "../support/reconcile.ts";
@@ -55,7 +55,7 @@ export class Installation {
       store,
       slices,
       records: tracker && { slices: recordSlices, tracker },
-      otherReads: tracker && watchedHealthReads(undefined),
+      otherReads: tracker && readsForHealth(undefined),
       scope: {},
       telemetry,
       pollMs: POLL_MS,

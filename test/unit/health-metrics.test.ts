@@ -5,7 +5,7 @@ import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO } from "../
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { judge } from "../../functions/lib/rollout/judge.ts";
 import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
-import { HealthMetrics } from "../../infra/daemon/health-metrics.ts";
+import { trackHealth } from "../../infra/daemon/health.ts";
 import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { changed } from "../support/objects.ts";
 import { storeOf } from "../support/recordings.ts";
@@ -25,8 +25,8 @@ async function monitor(namespace) {
     fleetConfig("1m"),
   ]);
   const [registry, log] = [new Registry(), vi.fn()];
-  const metrics = new HealthMetrics(registry, store, namespace, log);
-  await metrics.tracker.refresh();
+  const tracker = trackHealth({ store, namespace, registry, log });
+  await tracker.refresh();
   let version = 0;
   const scrape = async (name) =>
     (await registry.metrics())
@@ -45,7 +45,7 @@ async function monitor(namespace) {
     /** Lets time pass, and gives each item's health and each verdict. */
     async after(seconds = 1) {
       vi.setSystemTime(Date.now() + seconds * 1000);
-      await metrics.tracker.refresh();
+      await tracker.refresh();
       const lines = [...(await scrape("health")), ...(await scrape("rollout"))];
       return lines
         .map((line) =>

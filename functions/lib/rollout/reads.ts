@@ -25,16 +25,6 @@ export function healthReads(namespace: string | undefined): Read[] {
   ];
 }
 
-/** For a process that watches. A right that only health needs must not stop its repairs. */
-export function watchedHealthReads(namespace: string | undefined): Read[] {
-  // A BundleNamespaceMapping deploys to the clusters of other workspaces.
-  return healthReads(namespace).map(({ model, query }) => ({
-    model,
-    query: model === CLUSTER ? {} : query,
-    optional: true,
-  }));
-}
-
 export const HEALTH_MODELS: readonly Model[] = healthReads(undefined).map(({ model }) => model);
 
 /** The value that all of these have, if they have one. */

@@ -1,12 +1,10 @@
 import { once } from "node:events";
 import { HealthReader } from "../../../functions/lib/rollout/reader.ts";
-import { healthReads, watchedHealthReads } from "../../../functions/lib/rollout/reads.ts";
 import { isRecordSlice, isRepairSlice } from "../../../functions/lib/slice/record-slice.ts";
-import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { NOTIFY } from "../../../functions/slices.ts";
-import { HealthMetrics } from "../../daemon/health-metrics.ts";
+import { readsForHealth, trackHealth } from "../../daemon/health.ts";
 import type { Running } from "../../daemon/run.ts";
 import { type Address, serveProbes } from "../../daemon/server.ts";
 import type { ServiceOptions } from "../../daemon/service.ts";
@@ -21,11 +19,6 @@ export interface DaemonFlags extends SliceFlags {
   readonly listen?: Address;
   readonly dryRun?: boolean;
   readonly records?: boolean;
-}
-
-/** Health would like some kinds from every workspace, and makes do with its own. */
-function readsForHealth(namespace: string | undefined): Read[] {
-  return [...watchedHealthReads(namespace), ...healthReads(namespace).map((read) => ({ ...read, optional: true }))];
 }
 
 /** What `run` and `forward` share: signals, logs and the health port. `signal` aborts on SIGTERM or SIGINT. */
@@ -53,18 +46,17 @@ export async function runUntilStopped(
     const client = await connect(flags, stopping.signal);
     const judges = flags.listen !== undefined || recordSlices.length > 0 || notifies;
     const reader = new HealthReader(client, stopping.signal);
-    const health = judges
-      ? new HealthMetrics(telemetry.registry, store, flags.namespace, telemetry.log, reader)
-      : undefined;
-    const records = health && { slices: recordSlices, tracker: health.tracker };
-    const otherReads = health ? readsForHealth(flags.namespace) : [];
-    const blindness = (): string | undefined => health?.blindness;
+    const { registry, log } = telemetry;
+    const tracker = judges ? trackHealth({ store, ...scope, registry, log, reader }) : undefined;
+    const records = tracker && { slices: recordSlices, tracker };
+    const otherReads = tracker ? readsForHealth(flags.namespace) : [];
+    const blindness = (): string | undefined => tracker?.blindness;
     running = await prepare(
       { client, store, slices, records, scope, telemetry, otherReads, blindness },
       stopping.signal,
     );
     // Health does not wait for the kinds that only a slice reads.
-    const judging = store.listed(otherReads.map(({ model }) => model)).then(() => health?.start(stopping.signal));
+    const judging = store.listed(otherReads.map(({ model }) => model)).then(() => tracker?.start(stopping.signal));
     await Promise.all([running.service.start(), judging]);
     telemetry.log("info", "watching", { slices: chosen.map(({ name }) => name), ...scope });
   };
