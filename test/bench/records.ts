@@ -181,7 +181,12 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
       succeeded: 1,
       conditions,
     });
-    await untilNobodyWrites(() => writes().filter(isWrite));
+    const fleetRests = () => untilNobodyWrites(() => writes().filter(isWrite));
+    await fleetRests();
+    // Fleet can miss the reports of agents as quick as ours. A change to a Cluster makes it count again.
+    if ((await admin.get(bundle)).status.summary.ready < clusters) {
+      await admin.label(make.fleetObject("Cluster", workspace, "c0"), { revision }).then(fleetRests);
+    }
     return revision;
   };
   const untilLive = (revision) => {
