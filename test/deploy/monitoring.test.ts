@@ -85,6 +85,7 @@ const SITE = [
   ...repo("broken", { deployment: isFalse("Installed") }),
   ...repo("slow", { deployment: { status: { appliedDeploymentID: "s-0" } } }),
   ...repo("unpolled", { repo: isFalse("GitPolling") }),
+  ...repo("paused", { repo: { spec: { paused: true } }, deployment: { status: { appliedDeploymentID: "s-0" } } }),
   make.fleetObject("ClusterGroup", WORKSPACE, "all", { spec: { selector: {} } }),
 ];
 
@@ -195,10 +196,11 @@ describe.each([
 
   test("the dashboard counts each thing once", async () => {
     const sorted = async (title) => (await panel(title)).map((row) => Object.values(row).join(" ")).sort();
-    expect(await sorted("Rollouts")).toEqual(["failed 1", "live 2", "progressing 1"]);
+    expect(await sorted("Rollouts")).toEqual(["blocked 1", "failed 1", "live 2", "progressing 1"]);
     expect(await sorted("Clusters' agents")).toEqual(["healthy 1", "troubled 1"]);
     expect(await sorted("Rollouts that are not live")).toEqual([
       `GitRepo broken failed ${WORKSPACE} 1`,
+      `GitRepo paused blocked ${WORKSPACE} 1`,
       `GitRepo slow progressing ${WORKSPACE} 1`,
     ]);
     expect(await panel("Overdue check-ins")).toMatchObject([{ name: "bergen" }]);
