@@ -410,6 +410,18 @@ describe("causes", () => {
     status: { ready: false, nonReadyStatus: [{ kind: "Deployment", name: "web", summary: { message: [message] } }] },
   });
 
+  test("a Job has failed, for records and messages too, once its cause is known or 5 s have passed", () => {
+    const failedAt = (seconds) => ({ ...gitJob(release), status: jobFailure(NEW, "", timeAt(seconds)).job });
+    const repo = { status: jobFailure(NEW, "bad yaml").repo };
+    expect(
+      [{ job: failedAt(-1) }, { job: failedAt(-1), repo }, { job: failedAt(-5) }].map((one) => judged(one).status),
+    ).toMatchObject([
+      { verdict: "progressing", health: "troubled" },
+      { verdict: "failed", reason: "the git Job failed: bad yaml" },
+      { verdict: "failed", reason: "the git Job failed" },
+    ]);
+  });
+
   test("each reason has a group of its own", () => {
     expect(
       details({

@@ -12,8 +12,6 @@ import type { Clone } from "../git/clone.ts";
 import { hasPolledSince, nextPollAt, type Sight, tagReading } from "./polls.ts";
 import { isHead, refuseIfUnmatchable, unseenObstacle, wasHead } from "./revision.ts";
 
-/** A Job's failure shows a moment before its cause does. */
-const CAUSE_MS = 5000;
 const ANCESTRY_RETRY_MS = 10_000;
 
 export interface GateOptions {
@@ -60,7 +58,6 @@ export class Gate {
     | undefined;
   #outdated: Moment | undefined;
   #live: Moment | undefined;
-  #failedAt: number | undefined;
 
   constructor(options: GateOptions) {
     this.#options = options;
@@ -125,11 +122,7 @@ export class Gate {
     const { verdict } = status;
     [this.#resolved, this.#outdated] = [revision || this.#resolved, undefined];
     this.#live = verdict === "live" ? (this.#live ?? { at: now, polledAt: source?.polledAt }) : undefined;
-    this.#failedAt = verdict === "failed" ? (this.#failedAt ?? now) : undefined;
 
-    const once = deadline === undefined;
-    const causeToCome = !once && obstacles[0]?.finding.type === "job-failed" && !source?.jobFailed;
-    const failed = this.#failedAt !== undefined && (!causeToCome || now - this.#failedAt >= CAUSE_MS);
     const skipped =
       status.liveClusters === 0 && obstacles.every(({ finding }) => skipSuspended && finding.health === "suspended");
     const answer = {
@@ -139,7 +132,7 @@ export class Gate {
       obstacles,
       clusters,
       skipped,
-      final: verdict === "live" || failed,
+      final: verdict === "live" || verdict === "failed",
     };
     if (!this.#live || !source) return answer;
 
@@ -198,7 +191,7 @@ export class Gate {
       behind: namesOf(rollout.clusters).slice(0, 10),
       notes: failure ? [`Whether ${shortCommit(rollout.revision)} holds it cannot be shown: ${failure}.`] : [],
     };
-    [this.#live, this.#failedAt] = [undefined, undefined];
+    this.#live = undefined;
     const wasWanted = this.#resolved !== undefined || this.#outdated || wasHead(source, rollout, asked);
     if (!wasWanted || rollout.revision === "") return answer;
 

@@ -22,6 +22,7 @@ import { bareVersion, isExactVersion, isInRange, isSameVersion } from "./version
 
 const MISSED_POLLS = 3;
 const POLL_SLACK_MS = 60_000;
+const CAUSE_MS = 5000;
 
 /** Undefined where Jobs cannot be read, which is not the same as there being none. */
 export type Jobs = readonly Job[] | undefined;
@@ -107,7 +108,7 @@ function pollingStopped({ polledAt, pollIntervalMs }: Source, clock: Clock): Fin
   return { ...trouble("polling-stopped", message, polledAt), cause: "polling has stopped" };
 }
 
-function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
+function jobFailure(source: Source, jobs: Jobs, clock: Clock): Obstacle | undefined {
   const job = jobs
     ?.filter(
       ({ commit, generation }) => commit === source.commit && (generation ?? source.generation) === source.generation,
@@ -119,6 +120,9 @@ function jobFailure(source: Source, jobs: Jobs): Obstacle | undefined {
   const text = source.jobFailed && source.stalled?.message !== source.pollFault?.message ? source.stalled : undefined;
   const found = fault("job-failed", "the git Job failed", source, text);
   const finding = { ...found, since: job?.failedAt ?? found.since };
+  // The cause reaches the GitRepo a moment after the Job fails, and a failure is told only once.
+  if (!source.jobFailed && !clock.guessed)
+    return { verdict: "failing", finding, timed: { key: "job cause", from: finding.since, limitMs: () => CAUSE_MS } };
   // With no Job to show for it, the status may be left from an earlier commit.
   return job || !jobs
     ? { verdict: "failed", finding }
@@ -154,7 +158,7 @@ function gitObstacle(source: Source, { revision, label }: Head, jobs: Jobs, cloc
   if (running && clock.hasStalled(running.createdAt))
     return progressing(trouble("stalled", "the git Job does not finish", running.createdAt));
   if (running) return progressing("the git Job is running");
-  return jobFailure(source, jobs);
+  return jobFailure(source, jobs, clock);
 }
 
 /** What keeps the head from being written into Bundles. The first that fits decides, whatever the Bundles say. */
