@@ -344,6 +344,17 @@ describe("the grace", () => {
     const bundle = changed(counted, { status: { summary: { nonReadyResources: [{ name: "w/a" }] } } });
     const back = { bundle, "cluster a": { status: { agent: { lastSeen: timeAt(200) } } } };
     expect(await verdicts(gate(), [2, { bundle }], [120, { bundle }], [200, back])).toEqual(["waits", "waits", "live"]);
+
+    const wrote = (seconds, fieldsV1) => ({ time: timeAt(seconds), fieldsV1 });
+    const reportedAt = (seconds) => {
+      const managedFields = [
+        wrote(0, { "f:spec": {} }),
+        wrote(seconds, { "f:status": { "f:appliedDeploymentID": {} } }),
+      ];
+      return { bundle, ...Object.fromEntries([..."abcd"].map((name) => [name, { metadata: { managedFields } }])) };
+    };
+    expect(await verdicts(gate(), [2, reportedAt(-30)], [120, reportedAt(-30)])).toEqual(["waits", "waits"]);
+    expect(await verdicts(gate(), [2, reportedAt(1)], [62, reportedAt(1)])).toEqual(["waits", "live"]);
   });
 
   test("lets deployments that are done pass without their Bundle's count", async () => {

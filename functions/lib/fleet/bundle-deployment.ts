@@ -32,6 +32,8 @@ export interface BundleDeployment extends KubeObject {
   readonly generation: number;
   /** Whether its agent has applied the content that it was given. */
   readonly applied: boolean;
+  /** Its agent has reported since Fleet last wrote its spec. False where it was saved without managedFields. */
+  readonly answered: boolean;
   readonly ready: boolean;
   readonly offSchedule: boolean;
   readonly paused: boolean;
@@ -161,6 +163,8 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     unknown: unknownState([status.display.state]) ?? unknownCounter({ resourceCounts: counts }),
     generation: metadata.generation ?? 0,
     applied,
+    answered:
+      (writtenAt(metadata, ["status", "appliedDeploymentID"]) ?? 0) >= (writtenAt(metadata, ["spec"]) ?? Infinity),
     ready: status.ready,
     offSchedule: spec.offSchedule,
     paused: spec.paused,

@@ -82,11 +82,13 @@ export function reachOf(bundle: Bundle, all: readonly BundleDeployment[], survey
 function uncounted(bundle: Bundle, deployments: readonly BundleDeployment[], { clock, store }: Survey): Obstacle {
   const outside = targetsOutsidePartitions(bundle) > 0 ? holdsOf(bundle, clock).unstaged : undefined;
   if (outside) return blocked(outside);
-  // After a commit and its revert while an agent was away, nothing makes Fleet count again. An agent that is still
-  // applying that commit looks the same until Helm's time is up, and one that is back checks in.
-  const isAway = bundle.nonReadyTargets.some(
-    ({ name }) => (store.table(CLUSTER).get(clusterIn(name))?.lastSeen ?? 0) < (bundle.since ?? 0),
-  );
+  // Fleet does not count again after a commit and its revert while an agent was away, and it can miss quick agents'
+  // reports. An agent that is still applying the reverted commit looks the same until Helm's time is up.
+  const isAway =
+    !deployments.every(({ answered }) => answered) &&
+    bundle.nonReadyTargets.some(
+      ({ name }) => (store.table(CLUSTER).get(clusterIn(name))?.lastSeen ?? 0) < (bundle.since ?? 0),
+    );
   const extraMs = deployments.reduce((most, { helmTimeoutMs }) => Math.max(most, helmTimeoutMs), isAway ? STALL_MS : 0);
   const from = latest([bundle.since, bundle.editedAt, ...deployments.map(({ since }) => since)]);
   const finding = pending(`Bundle ${bundle.name} does not count all of its targets as ready yet`);
