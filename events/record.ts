@@ -40,9 +40,9 @@ export const transitionSchema = z.object({
   at: time,
   /** We found it so when the record was made, and did not see it happen. */
   initial: z.boolean().optional(),
-  /** The revision was wanted once before, and then replaced. */
+  /** The revision was wanted before the one that it replaces ever was. */
   rollback: z.boolean().optional(),
-  /** The revision has the same content as the one before, which was live. Only `live` can tell. */
+  /** The revision has the same content and the same outcome as the last one that had an outcome. */
   unchanged: z.boolean().optional(),
   /** The status then, with its lists and messages cut short. For `superseded`, the last of the replaced revision. */
   status: storedStatusSchema,
@@ -93,6 +93,8 @@ export const recordStatusSchema = storedStatusSchema.extend({
   memory: memorySchema.pick({ timers: true, trouble: true }).extend({
     /** What was last proven live: a digest of the content, and the number of clusters. */
     proven: z.object({ content: z.string(), clusters: z.int() }).optional(),
+    /** The same digest at the last outcome. */
+    outcomeContent: z.string().optional(),
     /** When the writes so far will have been paid for, at one a minute, in milliseconds. */
     paidAt: z.number(),
   }),
@@ -106,6 +108,7 @@ export const observationSchema = z.object({
   uid: z.string(),
   at: milliseconds,
   ...rolloutStatusSchema.pick({ revision: true, verdict: true, health: true }).shape,
+  liveElsewhere: z.boolean().optional(),
   /** When it saw the revision come to be wanted. */
   wantedAt: milliseconds.optional(),
   /** Since when it has seen that revision, verdict and health. */
@@ -117,6 +120,11 @@ export const observationSchema = z.object({
 
 /** All that `rollout-record` reads of `status.notified`: transitions after this one are still owed, and are kept. */
 export const deliveredSchema = z.object({ sequence: z.int().nonnegative() });
+
+/** The latest transition that says how a rollout went. */
+export function lastOutcome(transitions: readonly Transition[]): Transition | undefined {
+  return transitions.findLast(({ type }) => type !== "started" && type !== "superseded");
+}
 
 export type TransitionType = (typeof TRANSITION_TYPES)[number];
 export type Transition = z.infer<typeof transitionSchema>;

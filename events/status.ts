@@ -71,6 +71,8 @@ export const rolloutStatusSchema = z.object({
   reason: z.string(),
   /** Nothing speaks against live, but the proof is lacking. */
   unproven: z.boolean(),
+  /** It is proven live on every cluster but some that are suspended. */
+  liveElsewhere: z.boolean(),
   /** Fleet's own Ready condition. */
   fleetReady: z.boolean(),
   /** Null when the deployments cannot be seen. */

@@ -1,25 +1,22 @@
 import {
-  deliveredSchema,
   type HistoryEntry,
+  lastOutcome,
   type Observation,
   RECORD_VERSION,
   type RecordStatus,
   type State,
-  type Transition,
 } from "../../events/record.ts";
 import { type LastLive, type RolloutStatus, rolloutStatusSchema } from "../../events/status.ts";
 import { abridgedStatus, abridgedTimers } from "../lib/record/abridge.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
-import { msOf, timeOf } from "../lib/record/time.ts";
+import { timeOf } from "../lib/record/time.ts";
 import type { Look } from "../lib/slice/record-slice.ts";
 import { paidAt, writeAt } from "./pace.ts";
 import { nextState, stuckAt, wentLive } from "./state.ts";
 import { timesOf } from "./times.ts";
+import { outcomeOf, repeats, type Step, wasFound, withSteps } from "./transitions.ts";
 
 const MAX_HISTORY = 20;
-const KEPT_TRANSITIONS = 8;
-/** Transitions that a destination is still owed are kept up to this size. */
-const MAX_TRANSITION_BYTES = 128 * 1024;
 
 export interface Plan {
   readonly next: RecordStatus;
@@ -30,8 +27,6 @@ export interface Plan {
   /** When `next` would change though the status does not. */
   readonly recheckAt: number;
 }
-
-type Step = Omit<Transition, "sequence" | "at">;
 
 /** The record that should follow the stored one. Pure. */
 export function compute(
@@ -50,7 +45,10 @@ export function compute(
   // A source that names no revision for a while has not left its last one.
   const begins = revision !== null && revision !== past[0]?.revision;
   const [current, earlier] = begins ? [undefined, past] : [past[0], past.slice(1)];
-  const found = !stored && (own !== undefined || times.wantedAt === undefined);
+  // Those of a malformed record go on too, if they can be read, since some may be owed.
+  const told = own?.past.transitions ?? [];
+  const afresh = !stored && told.length === 0;
+  const found = afresh && (own !== undefined || times.wantedAt === undefined);
 
   const before = begins ? "progressing" : (stored?.state ?? stateIn(current));
   const { proven } = stored?.memory ?? {};
@@ -69,9 +67,12 @@ export function compute(
   let entry = begins ? newEntry(revision, past, at, timeOf(times.wantedAt), found) : current;
   if (entry && state !== before) entry = { ...inState(entry, state, changedAt), updatedAt: at };
   if (entry) entry = { ...entry, reason: reasonFor(state, status, entry) };
-  if (entry && goesLive && proven?.content === look.content && earlier[0]?.outcome === "live" && !earlier[0].degraded) {
-    entry = { ...entry, unchanged: true };
-  }
+
+  const last = lastOutcome(told);
+  const outcome = outcomeOf(found ? "progressing" : before, state, status, last);
+  const isSameContent = stored?.memory.outcomeContent === look.content;
+  const unchanged = (outcome && isSameContent && repeats(last, { type: outcome, status })) || undefined;
+  if (entry && unchanged) entry = { ...entry, unchanged };
 
   const replaced = begins && earlier[0] && isOpen(earlier[0]) ? earlier[0] : undefined;
   const history = [
@@ -84,18 +85,15 @@ export function compute(
   const step = (type: Step["type"]): Step => ({
     type,
     status,
-    initial: found || (!live && !begins && wasFound(stored, status)) || undefined,
+    initial: found || (!live && !begins && wasFound(told.at(-1), status)) || undefined,
     rollback: entry?.rollback,
-    unchanged: type === "live" ? entry?.unchanged : undefined,
   });
   if (replaced && stored) {
-    const last = { ...rolloutStatusSchema.parse(stored), revision: replaced.revision };
-    steps.push({ type: "superseded", status: last, rollback: replaced.rollback });
+    const left = { ...rolloutStatusSchema.parse(stored), revision: replaced.revision };
+    steps.push({ type: "superseded", status: left, rollback: replaced.rollback });
   }
   if (found ? state === "progressing" && entry : begins) steps.push(step("started"));
-  if (state !== "progressing" && (found || state !== before)) {
-    steps.push(step(live && before === "degraded" ? "recovered" : state));
-  }
+  if (outcome) steps.push({ ...step(outcome), unchanged });
 
   const next: RecordStatus = {
     ...status,
@@ -108,17 +106,18 @@ export function compute(
     stateSince: begins || state !== before ? changedAt : stored?.stateSince,
     updatedAt: at,
     history,
-    transitions: withSteps(stored && own, steps, at),
+    transitions: withSteps(told, afresh ? undefined : own?.notified, steps, at),
     memory: {
       timers: abridgedTimers(look.memory),
       trouble: look.memory.trouble,
       proven: live ? { content: look.content, clusters: targetedClusters } : proven,
+      outcomeContent: outcome ? look.content : stored?.memory.outcomeContent,
       paidAt: 0,
     },
   };
   return {
     next: { ...next, memory: { ...next.memory, paidAt: paidAt(stored, next, now) } },
-    afresh: !stored,
+    afresh,
     writeAt: writeAt(stored, next, now),
     recheckAt: stuckFrom > now ? stuckFrom : Number.POSITIVE_INFINITY,
   };
@@ -140,7 +139,8 @@ function newEntry(
   wantedAt: string | undefined,
   found: boolean,
 ): HistoryEntry {
-  const rollback = past.some((entry) => entry.revision === revision) || undefined;
+  const ageOf = (one: string | undefined): number => past.findLastIndex((entry) => entry.revision === one);
+  const rollback = ageOf(revision) > ageOf(past[0]?.revision) || undefined;
   return {
     revision,
     outcome: "progressing",
@@ -169,28 +169,4 @@ function reasonFor(state: State, { verdict, health, reason }: RolloutStatus, ent
 function lastLiveOf(record: FleetRollout | undefined, { lastLive }: RolloutStatus): LastLive | null {
   const known = record?.past.lastLive ?? null;
   return lastLive && lastLive.revision !== known?.revision ? { revision: lastLive.revision, at: null } : known;
-}
-
-/** A trouble that was there when the record was made is no news, even if its grace ends later. */
-function wasFound(stored: RecordStatus | undefined, { health, since }: RolloutStatus): boolean {
-  const last = stored?.transitions.at(-1);
-  return last?.initial === true && last.type !== "live" && health === "troubled" && msOf(since) <= msOf(last.at);
-}
-
-function withSteps(record: FleetRollout | undefined, steps: readonly Step[], at: string): Transition[] {
-  const earlier = record?.status?.transitions ?? [];
-  if (steps.length === 0) return earlier;
-  const last = earlier.at(-1)?.sequence ?? 0;
-  const all = [...earlier, ...steps.map((step, index) => ({ sequence: last + index + 1, at, ...step }))];
-  const delivered = deliveredSchema.safeParse(record?.notified).data?.sequence ?? Number.POSITIVE_INFINITY;
-
-  const kept: Transition[] = [];
-  let bytes = 0;
-  for (const transition of all.toReversed()) {
-    bytes += Buffer.byteLength(JSON.stringify(transition));
-    const wanted = kept.length < KEPT_TRANSITIONS || transition.sequence > delivered;
-    if (kept.length >= steps.length && (!wanted || bytes > MAX_TRANSITION_BYTES)) break;
-    kept.unshift(transition);
-  }
-  return kept;
 }

@@ -6,11 +6,15 @@ const WRITE_MS = 60_000;
 /** No run of writes leaves a larger debt, so one that seems larger comes from a wrong clock. */
 const MAX_DEBT_MS = 10 * WRITE_MS;
 
+const lastSequence = ({ transitions }: RecordStatus): number | undefined => transitions.at(-1)?.sequence;
+
 /** What people wait for. A hold between two partitions is just progress. */
-export function newsIn({ revision, state, verdict, health }: RecordStatus): string {
+export function newsIn(status: RecordStatus): string {
+  const { revision, verdict, health } = status;
   return JSON.stringify([
     revision,
-    state,
+    status.state,
+    lastSequence(status),
     health,
     verdict === "blocked" && health === "progressing" ? "progressing" : verdict,
   ]);
@@ -18,9 +22,19 @@ export function newsIn({ revision, state, verdict, health }: RecordStatus): stri
 
 /** Leaves out times and the wording of messages, which can change while nothing happens. */
 export function detailsIn(status: RecordStatus): string {
-  const { verdict, unproven, fleetReady, clusters, suspendedClusters, behind, warnings, memory } = status;
+  const { verdict, unproven, liveElsewhere, fleetReady, clusters, suspendedClusters, behind, warnings, memory } =
+    status;
   return JSON.stringify([
-    [verdict, unproven, fleetReady, clusters, suspendedClusters, memory.timers.length > 0, memory.proven?.content],
+    [
+      verdict,
+      unproven,
+      liveElsewhere,
+      fleetReady,
+      clusters,
+      suspendedClusters,
+      memory.timers.length > 0,
+      memory.proven?.content,
+    ],
     behind.map(({ name }) => name),
     warnings.map(({ type, health, cause }) => [type, health, cause]),
   ]);
@@ -44,7 +58,7 @@ export function writeAt(stored: RecordStatus | undefined, next: RecordStatus, no
   if (stored.liveRevision !== undefined && stored.liveRevision !== next.liveRevision) return now;
   if (newsIn(stored) !== newsIn(next) || stored.liveRevision !== next.liveRevision) {
     // While the rollout is under way, one write is kept back for its end, and one for a transition.
-    const keptBack = wentLive(next.state) ? 0 : 1 + Number(stored.state === next.state);
+    const keptBack = wentLive(next.state) ? 0 : 1 + Number(lastSequence(stored) === lastSequence(next));
     return debtEnd(stored, now) - (FREE_WRITES - 1 - keptBack) * WRITE_MS;
   }
   return detailsIn(stored) === detailsIn(next) ? Number.POSITIVE_INFINITY : debtEnd(stored, now);

@@ -60,6 +60,7 @@ export function judgeWith(
     timers: seen.timers,
   };
   // An observation holds only a few timers. If none of the watcher's has run out, none may here.
-  const undecided = seen.verdict !== "failed" && seen.verdict !== "live" && seen.at >= msOf(stored?.updatedAt);
+  const decided = seen.verdict === "failed" || seen.verdict === "live" || seen.liveElsewhere;
+  const undecided = !decided && seen.at >= msOf(stored?.updatedAt);
   return judge(before, store, subject, now, { oldFleet, notBefore: undecided ? now : undefined });
 }

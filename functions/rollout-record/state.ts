@@ -33,8 +33,9 @@ export function stuckAt(status: RolloutStatus, { stoodSince, moving }: Circumsta
 }
 
 /** A state lasts until there is another to tell of, so a retry or a store that wakes makes no transition. */
-export function nextState(before: State, { verdict, health }: RolloutStatus, stuck: boolean): State {
+export function nextState(before: State, { verdict, health, liveElsewhere }: RolloutStatus, stuck: boolean): State {
   if (verdict === "live") return "live";
+  if (liveElsewhere) return wentLive(before) ? "live" : "suspended";
   if (wentLive(before)) return verdict === "failed" || stuck ? "degraded" : before;
   if (verdict === "failed") return "failed";
   if (before === "failed") return before;

@@ -64,11 +64,15 @@ function once<T>(parse: (text: string) => T): (text: string, earlier?: T) => T {
     earlier === undefined ? parse(text) : refuse("Give it once; join selectors with a comma.");
 }
 
-function parseDuration(text: string): number {
+function parseAge(text: string): number {
   const duration = /^\d+(\.\d+)?[smhd]$/.test(text) ? ms(text as StringValue) : 0;
-  return duration >= 1000 && duration <= MAX_DURATION_MS
-    ? duration
-    : refuse("Give a duration from 1s to 24d, such as 90s, 15m or 1h.");
+  return duration >= 1000 ? duration : refuse("Give a duration of 1s or more, such as 90s, 15m or 1h.");
+}
+
+/** For a timer, which cannot wait for longer. */
+function parseDuration(text: string): number {
+  const duration = parseAge(text);
+  return duration <= MAX_DURATION_MS ? duration : refuse("Give a duration of 24d or less.");
 }
 
 function parseAddress(text: string): Address {
@@ -135,7 +139,7 @@ export const FLAGS = {
   ),
   dryRun: new Option("--dry-run", "report what is wrong, and write nothing"),
   records: new Option("--records", "with --dry-run, still write the FleetRollouts"),
-  since: new Option("--since <duration>", "only what changed in this time, such as 1h").argParser(parseDuration),
+  since: new Option("--since <duration>", "only what changed in this time, such as 1h").argParser(parseAge),
   output: new Option("-o, --output <format>", "print for programs").choices(["json"]),
   format: new Option("-o, --output <format>", "for programs, every row, or a CI job's summary").choices([
     "json",

@@ -52,7 +52,7 @@ async function rollouts(site, mode, count, limitMs) {
   const [repo] = site.repos;
   await withDestinations(site, mode, async ({ hook, messages, settled }) => {
     const [toHook, toChat] = [[], []];
-    // The last puts the site back as it was. All but the first are rollbacks, since chat hears of no empty commit.
+    // The last puts the site back as it was. Chat hears only of the rollbacks, since the content is the same.
     for (const [index, revision] of range(2 * count)
       .map((at) => (at % 2 ? COMMIT : revisionFor(0)))
       .entries()) {
@@ -62,7 +62,7 @@ async function rollouts(site, mode, count, limitMs) {
       toHook.push(
         (await until("the webhook", () => hook.received.slice(events).find(isLive))).receivedAt - lastWriteAt,
       );
-      if (index > 0) toChat.push((await until("the message", () => messages[told])).receivedAt - lastWriteAt);
+      if (index % 2) toChat.push((await until("the message", () => messages[told])).receivedAt - lastWriteAt);
       await settled();
     }
     const what = `  a webhook hears of Fleet's last write, on ${number(repo.deployments.length)} clusters`;

@@ -201,8 +201,11 @@ describe.each(KEEPERS)("a source's story, as the %s records it", (workspace, sta
       ["by TIME", workspace, "gitrepo/shop", A.slice(0, 12), "live", "-"],
       [""],
     ]);
-    const recent = await cliJson(["history", "--since", "1h", ...shop.flags]);
+    const recent = await cliJson(["history", "--since", "90d", ...shop.flags]);
     expect(recent.items.map(({ revision }) => revision)).toEqual([B, C, B]);
+    // Only the record tells that Fleet has seen this one.
+    const rerun = await cliJson(["wait", "shop", "--revision", A, "--timeout", "0", ...shop.flags]);
+    expect(rerun).toMatchObject({ code: 1, verdict: "superseded" });
     const saved = join(scratch(), "records.yaml");
     writeFileSync(saved, (await kubectl("get", "fleetrollouts", "-A", "-o", "yaml")).stdout);
     expect(await cliJson(["history", "--since", "1h", "-n", workspace, "-f", saved])).toEqual(recent);

@@ -33,6 +33,7 @@ export function statusAt(type, more = {}) {
     verdict: live ? "live" : type === "failed" || type === "blocked" ? type : "progressing",
     reason: "",
     unproven: false,
+    liveElsewhere: type === "suspended",
     fleetReady: live,
     liveClusters: live ? 3 : 2,
     suspendedClusters: type === "suspended" ? 1 : 0,

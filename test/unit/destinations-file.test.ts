@@ -41,6 +41,7 @@ describe("a mistake is refused with its key, and without a secret", () => {
     [list("name: a, type: webhook, url: https://a.example, secret: hunter2"), "destinations.0.secret.0: give whsec_"],
     [list(FORGE), "destinations.0.repositories: it is missing"],
     [list(`${FORGE}, repositories: "acme/*"`), "destinations.0.repositories.0: give a repository's address"],
+    [list(`${FORGE}, repositories: "https://github.com/acme/"`), "destinations.0.repositories.0: give a repository's"],
     [list(`${FORGE}, repositories: "https://*/acme/shop"`), "destinations.0.repositories.0: "],
     [list(`${FORGE}, repositories: "http://git.example/a/*"`), "destinations.0.repositories: plain http://"],
     [list(`${FORGE}, repositories: ["https://a.example/*", "git@b.example:*"]`), "they are on several servers"],

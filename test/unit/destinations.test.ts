@@ -137,9 +137,12 @@ describe("a commit status", () => {
       "success",
       "live on 198 of 200; 2 suspended",
     ],
-    ["suspended", { status: { liveClusters: 0, suspendedClusters: 3 } }, "pending", "live on 0 of 3; 3 suspended"],
-    ["suspended", { status: { liveClusters: 1 } }, "pending", "live on 1 of 3; 1 suspended"],
-    ["suspended", { status: { unproven: true } }, "pending", "live on 2 of 3; 1 suspended"],
+    [
+      "suspended",
+      { status: { liveClusters: 0, suspendedClusters: 3, liveElsewhere: false } },
+      "pending",
+      "live on 0 of 3; 3 suspended",
+    ],
     ["superseded", {}, "error", "superseded before it went live"],
   ])("%s %j is %s: %s", async (type, more, state, description) => {
     const { url, json } = await sent(forge("github"), notice(type, more));
@@ -173,7 +176,7 @@ describe("a commit status", () => {
   test("a superseded commit is closed only while it is pending", () => {
     const wants = (last) => forge("github").wants(notice("superseded", { earlier: [last] }));
     expect(wants(transition("started"))).toBe(true);
-    expect(wants(transition("suspended", { status: { liveClusters: 0 } }))).toBe(true);
+    expect(wants(transition("suspended", { status: { liveElsewhere: false } }))).toBe(true);
     expect(wants(transition("suspended"))).toBe(false);
     expect(wants(transition("blocked"))).toBe(false);
   });
@@ -320,7 +323,7 @@ describe("Slack", () => {
     expect(await linesOf(notice("failed", { repo: "https://u:hunter2@github.com/acme/shop.git" }))).toEqual([
       ":x: *fleet-default/shop: failed*",
       "the namespace is being terminated",
-      `GitRepo *fleet-default/shop* <https://github.com/acme/shop/commit/${SHA}|${SHA.slice(0, 12)}>`,
+      `GitRepo *fleet-default/shop* <https://github.com/acme/shop/commit/${SHA}|${SHA.slice(0, 12)} on github.com>`,
       `live on 2 of 3 · behind: oslo · last good: ${commit("old").slice(0, 12)}`,
     ]);
   });
@@ -332,7 +335,7 @@ describe("Slack", () => {
     expect(TRANSITION_TYPES.filter((type) => !wants(notice(type)))).toEqual(["started", "superseded"]);
     expect(wants(notice("live", { unchanged: true, earlier: [transition("live")] }))).toBe(false);
     expect(wants(notice("live", { unchanged: true, rollback: true }))).toBe(true);
-    expect(wants(notice("live", { unchanged: true, earlier: failedBefore }))).toBe(true);
+    expect(wants(notice("live", { earlier: failedBefore }))).toBe(true);
     expect(wants(notice("failed", { status: inherited, earlier: failedBefore }))).toBe(false);
     expect(wants(notice("failed", { earlier: failedBefore }))).toBe(true);
   });

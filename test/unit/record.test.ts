@@ -66,14 +66,22 @@ class Story {
   is(revision, standing, seconds = 1) {
     const { content = revision, ...rest } = standing;
     const status = {
-      ...{ kind: "GitRepo", namespace: "w", name: "shop", since: null, unproven: false, fleetReady: true },
+      ...{
+        kind: "GitRepo",
+        namespace: "w",
+        name: "shop",
+        since: null,
+        unproven: false,
+        liveElsewhere: false,
+        fleetReady: true,
+      },
       ...{ suspendedClusters: 0, targetedClusters: 3, behind: [], lastLive: null, notes: [], revision, ...rest },
     };
     for (let second = 0; second < seconds; second++, this.now += 1000) {
       const look = { source: { uid: this.uid, resourceVersion: "1" }, status, content, memory: { timers: [] } };
       const plan = compute(this.record, look, this.#observe(status), this.now);
       if (plan.writeAt > this.now) continue;
-      const last = plan.afresh ? 0 : (this.status.transitions.at(-1)?.sequence ?? 0);
+      const last = plan.afresh ? 0 : (this.record.past.transitions.at(-1)?.sequence ?? 0);
       this.told.push(...plan.next.transitions.filter(({ sequence }) => sequence > last));
       this.writes.push(this.now);
       this.record = parsed({ ...plan.next, notified: plan.afresh ? undefined : this.record.notified });
@@ -205,7 +213,11 @@ describe("history", () => {
     expect(story.record.problem).toContain("verdict");
     story.is("b", LIVE);
     expect(story.status.history.map(({ revision }) => revision)).toEqual(["b", "a"]);
-    expect(story.status.transitions).toMatchObject([{ sequence: 1, type: "live", initial: true }]);
+    // Some of them may be owed, and none is told again.
+    expect([story.status.transitions.map(({ sequence }) => sequence), story.types]).toEqual([
+      [1, 2, 3],
+      ["started", "live"],
+    ]);
   });
 
   test("`--since` takes what began, ended or broke in that time, and not what was only found", () => {

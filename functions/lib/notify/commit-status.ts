@@ -42,7 +42,7 @@ interface Pattern {
 
 const pattern = trimmed.transform((text, context): Pattern => {
   const server = parseRepository(text.replace(/\*+/g, STAR));
-  if (!server?.hostname || server.hostname.includes(STAR)) {
+  if (!server?.hostname || server.hostname.includes(STAR) || !new RegExp(`/|${STAR}`).test(server.path)) {
     context.addIssue("give a repository's address, with * for any part of its path, such as https://github.com/acme/*");
     return z.NEVER;
   }
@@ -138,11 +138,7 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
 }
 
 function stateOf({ type, status }: Transition): State {
-  if (type === "suspended") {
-    const live = status.liveClusters ?? 0;
-    const isLiveElsewhere = live > 0 && live + status.suspendedClusters === status.targetedClusters;
-    return isLiveElsewhere && !status.unproven ? "success" : "pending";
-  }
+  if (type === "suspended") return status.liveElsewhere ? "success" : "pending";
   if (type === "live" || type === "recovered") return "success";
   return type === "started" ? "pending" : type === "superseded" ? type : "failure";
 }

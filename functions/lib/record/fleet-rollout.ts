@@ -6,6 +6,7 @@ import {
   type RecordStatus,
   recordStatusSchema,
   storedLastLiveSchema,
+  transitionSchema,
 } from "../../../events/record.ts";
 import { namedScope } from "../../../events/scope.ts";
 import type { Memory } from "../../../events/status.ts";
@@ -25,7 +26,7 @@ export interface FleetRollout extends KubeObject {
   /** Undefined when it is malformed, or of a later version. */
   readonly status: RecordStatus | undefined;
   /** What can still be read of its past, even then. */
-  readonly past: Pick<RecordStatus, "history" | "lastLive">;
+  readonly past: Pick<RecordStatus, "history" | "lastLive" | "transitions">;
   /** A later release wrote it, so we must not. */
   readonly later: boolean;
   /** `status.notified`, as it is stored. */
@@ -39,8 +40,9 @@ const pastSchema = z
       .catch([])
       .transform((entries) => entries.flatMap((entry) => historyEntrySchema.safeParse(entry).data ?? [])),
     lastLive: storedLastLiveSchema.catch(null),
+    transitions: z.array(transitionSchema).catch([]),
   })
-  .catch({ history: [], lastLive: null });
+  .catch({ history: [], lastLive: null, transitions: [] });
 
 const ownerSchema = z.object({ kind: text, name: text, uid: text });
 
@@ -84,12 +86,13 @@ export function recordAt(store: Pick<Store, "table">, source: Source): FleetRoll
   return store.table(FLEET_ROLLOUT).get({ namespace: source.namespace, name: recordName(source) });
 }
 
-/** What the judge starts from. Nothing where the record is missing, malformed or another source's. */
-export function memoryOf(store: Pick<Store, "table">, source: Source): Memory | undefined {
+/** Nothing where the record is missing, malformed or another source's. */
+export function statusOf(store: Pick<Store, "table">, source: Source): RecordStatus | undefined {
   const status = recordAt(store, source)?.status;
-  return status?.uid === source.uid ? memoryIn(status) : undefined;
+  return status?.uid === source.uid ? status : undefined;
 }
 
+/** What the judge starts from. */
 export function memoryIn({ revision, history: [latest], lastLive, memory }: RecordStatus): Memory {
   const wantedAt = latest?.revision === revision ? latest.wantedAt : undefined;
   return {

@@ -58,7 +58,7 @@ export async function confirm(
 function decisiveIn({ status, rollout, obstacles }: Judgement): BundleDeployment[] {
   if (status.verdict === "failed")
     return obstacles.flatMap(({ verdict, cluster }) => (verdict === "failed" && cluster?.deployments) || []);
-  if (status.verdict !== "live") return [];
+  if (status.verdict !== "live" && !status.liveElsewhere) return [];
   const done = rollout.clusters.flatMap(({ live, deployments }) => (live ? deployments : []));
   return rollout.bundles.flatMap((bundle) => {
     const own = done.filter(({ name }) => name === bundle.name);

@@ -2,7 +2,7 @@ import { hash } from "node:crypto";
 import type { ClusterStatus, Health, LastLive, Memory, RolloutStatus, Warning } from "../../../events/status.ts";
 import { type Cluster, displayName } from "../fleet/cluster.ts";
 import { DEFAULT_CHECK_IN_MS, fleetSettings } from "../fleet/fleet-config.ts";
-import { memoryOf } from "../record/fleet-rollout.ts";
+import { memoryIn, statusOf } from "../record/fleet-rollout.ts";
 import { earliest, findingOf, namesOf, type Sighting, timeText, warningsOf } from "./causes.ts";
 import { Clock } from "./clock.ts";
 import { type Finding, isTrouble, type Obstacle, worst } from "./finding.ts";
@@ -78,7 +78,8 @@ export function recheckOf({ clock }: Context, { asOf }: Criteria): number {
 /** What a source's record remembers, if the store has one. */
 export function recorded(store: Tables, subject: Subject): Memory | undefined {
   const source = sourceOf(store, subject);
-  return source && memoryOf(store, source);
+  const status = source && statusOf(store, source);
+  return status && memoryIn(status);
 }
 
 /**
@@ -105,11 +106,15 @@ export function judge(
   const timers = new Timers({ now, graceMs, before: before?.timers ?? [], sameRevision, watched, once, notBefore });
   const obstacles = timedObstacles(rollout, timers);
   const against = decisive(rollout, obstacles, criteria);
-  const timedDoubts =
-    against.length > 0 || once
+  const againstElsewhere = decisive(rollout, obstacles, { ...criteria, skipSuspended: true });
+  const doubtsElsewhere =
+    againstElsewhere.length > 0
       ? []
-      : doubtsAbout(rollout, graceMs, oldFleet).flatMap((doubt) => afterTiming(doubt, timers));
-  const doubts = [...timedDoubts, ...(against.length > 0 || criteria.byTag ? [] : commitDoubt(rollout))];
+      : [
+          ...(once ? [] : doubtsAbout(rollout, graceMs, oldFleet).flatMap((doubt) => afterTiming(doubt, timers))),
+          ...(criteria.byTag ? [] : commitDoubt(rollout)),
+        ];
+  const doubts = against.length > 0 ? [] : doubtsElsewhere;
   const warnings = warningsOf(sightingsIn(rollout, obstacles, timers, wantedAt));
   const { verdict, reason } = verdictOf([...against, ...doubts]);
 
@@ -136,6 +141,7 @@ export function judge(
     unproven:
       doubts.length > 0 ||
       (against.length > 0 && against.every((one) => one === blind || one.finding.type === "incomplete")),
+    liveElsewhere: against.length > 0 && againstElsewhere.length + doubtsElsewhere.length === 0,
     fleetReady: source?.fleetReady ?? false,
     liveClusters: blind ? null : liveClusters(rollout),
     suspendedClusters: clusters.filter(isSuspended).length,

@@ -30,7 +30,9 @@ export async function history(source: Name | undefined, flags: HistoryFlags): Pr
   // An empty answer would read as "nothing has changed".
   if (records.length === 0) {
     const what = source ? `no record of a source named ${source.name}` : "no record";
-    throw new Problem(`there is ${what}${namespace ? ` in the namespace ${namespace}` : ""}; ${HOW_TO_KEEP}`);
+    throw new Problem(
+      `there is ${what}${namespace ? ` in the namespace ${namespace}` : ""}; ${HOW_TO_KEEP}, and its pod must be running`,
+    );
   }
   for (const record of records.filter(({ problem }) => problem)) {
     process.stderr.write(`${printable(`note: the record ${refKey(record)} may lack rollouts: ${record.problem}`)}\n`);

@@ -14,10 +14,9 @@ export async function run(flags: RunFlags): Promise<never> {
   const { notify: path, dryRun = false, records, sweepInterval: sweepEveryMs } = flags;
   if (path === "-") throw new Problem("--notify needs a file, which it reads again when it changes");
   if (!path && flags.slice?.includes(NOTIFY.name)) throw new Problem("the slice notify needs --notify FILE");
-  const log = jsonLog();
-  const file = path === undefined ? undefined : await DestinationsFile.open(path, log);
-  const destinations = dryRun && !records ? undefined : file;
-  if (file && !destinations) log("warn", "skipped", { slice: NOTIFY.name, reason: "a dry run needs --records for it" });
+  if (path && dryRun && !records)
+    throw new Problem("notifications are sent from the records; add --records to a dry run");
+  const destinations = path === undefined ? undefined : await DestinationsFile.open(path, jsonLog());
 
   return runUntilStopped(flags, destinations !== undefined, async (options) => {
     await destinations?.inEffect();

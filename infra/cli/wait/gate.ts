@@ -185,7 +185,7 @@ export class Gate {
         warnings: [],
         troubleBeganWith: null,
       },
-      ...{ unproven: false, skipped: false, final: verdict === "failed", suspendedClusters: 0 },
+      ...{ unproven: false, liveElsewhere: false, skipped: false, final: verdict === "failed", suspendedClusters: 0 },
       liveClusters: status.liveClusters && 0,
       clusters: rollout.clusters.map((cluster) => ({ ...cluster, live: false, obstacles: [] })),
       behind: namesOf(rollout.clusters).slice(0, 10),

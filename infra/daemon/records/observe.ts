@@ -5,7 +5,7 @@ import type { Look } from "../../../functions/lib/slice/record-slice.ts";
 /** What we know after one more look. `watched`: nothing went unseen since the last, so what differs happened now. */
 export function observe(last: Observation | undefined, look: Look, watched: boolean, now: number): Observation {
   const { uid } = look.source;
-  const { revision, verdict, health } = look.status;
+  const { revision, verdict, health, liveElsewhere } = look.status;
   const before = last?.uid === uid && last.revision === revision ? last : undefined;
   const stands = before?.verdict === verdict && before.health === health;
   return {
@@ -14,6 +14,7 @@ export function observe(last: Observation | undefined, look: Look, watched: bool
     revision,
     verdict,
     health,
+    liveElsewhere,
     wantedAt: before || !watched ? before?.wantedAt : now,
     since: stands ? before.since : now,
     sawChange: stands ? before.sawChange : watched,

@@ -1,7 +1,8 @@
 import type { KnownBlock } from "@slack/types";
-import type { Transition } from "../../../../events/record.ts";
-import type { Warning } from "../../../../events/status.ts";
+import { lastOutcome, type Transition } from "../../../../events/record.ts";
+import type { Warning, WarningType } from "../../../../events/status.ts";
 import type { NonEmpty } from "../../collections.ts";
+import { generalised } from "../../rollout/finding.ts";
 import type { Notice } from "../destination.ts";
 import { COMMIT_HASH, commitOf, countsText, encodedPath } from "../wording.ts";
 
@@ -12,6 +13,16 @@ const MAX_TEXT_CHARS = 2900;
 const MAX_CAUSE_CHARS = 1000;
 const MAX_LINK_CHARS = 400;
 const NAMED_CLUSTERS = 5;
+
+/** Warnings whose message starts with a Bundle's name. */
+const LED_BY_BUNDLE: readonly WarningType[] = [
+  "deploy-error",
+  "not-ready",
+  "modified",
+  "dependency",
+  "rollout-held",
+  "off-schedule",
+];
 
 const ICONS = new Map([
   ["failed", ":x:"],
@@ -34,25 +45,27 @@ export function isTrouble(transition: Transition | undefined): boolean {
   return ["failed", "blocked", "degraded"].includes(transition?.type ?? "");
 }
 
-export function outcomeBefore({ earlier }: Notice): Transition | undefined {
-  return earlier.findLast(({ type }) => type !== "started" && type !== "superseded");
-}
-
 function causeOf(transition: Transition): Warning | undefined {
   return isTrouble(transition) || transition.type === "suspended" ? transition.status.warnings[0] : undefined;
 }
 
+/** The cause without the names of its source and Bundle, which differ between the sources that it hits. */
+function sharedCause({ type, cause }: Warning, source: string): string {
+  return generalised(LED_BY_BUNDLE.includes(type) ? cause.replace(/^[^\s:]+/, "*") : cause, source);
+}
+
 export function causeKey(transition: Transition): string {
   const warning = causeOf(transition);
-  if (warning) return `${warning.type} ${warning.cause}`;
+  if (warning) return `${warning.type} ${sharedCause(warning, transition.status.name)}`;
   return isTrouble(transition) ? transition.status.reason : "";
 }
 
 /** What happened, in a word or two. */
 export function subjectOf(notice: Notice): string {
-  const { type, rollback } = notice.transition;
-  if (type !== "live") return type;
-  return rollback ? "rolled back" : isTrouble(outcomeBefore(notice)) ? "recovered" : type;
+  const { type, rollback, status } = notice.transition;
+  if (type !== "live" && !(type === "suspended" && status.liveElsewhere)) return type;
+  const word = rollback ? "rolled back" : isTrouble(lastOutcome(notice.earlier)) ? "recovered" : "live";
+  return type === "live" ? word : `${word}, except where suspended`;
 }
 
 /** One message for notices that share their subject and cause. */
@@ -100,13 +113,14 @@ function causeText(notices: NonEmpty<Notice>): string {
   const warning = causeOf(transition);
   if (!warning) return causeKey(transition);
   const isShared = notices.every((notice) => causeOf(notice.transition)?.detail === warning.detail);
-  return isShared ? warning.detail : warning.cause;
+  return isShared ? warning.detail : sharedCause(warning, transition.status.name);
 }
 
 function short(revision: string): string {
   return COMMIT_HASH.test(revision) ? revision.slice(0, 12) : revision;
 }
 
+/** A tenant chooses the host, so the link shows it. */
 function linkOf(notice: Notice): string | undefined {
   const commit = commitOf(notice);
   if (!commit) return undefined;
@@ -114,7 +128,7 @@ function linkOf(notice: Notice): string | undefined {
   const scheme = /^\s*http:/i.test(notice.source?.repo ?? "") ? "http" : "https";
   const page = host === "bitbucket.org" ? "commits" : "commit";
   const url = `${scheme}://${host}/${encodedPath(path)}/${page}/${commit.sha}`;
-  return url.length > MAX_LINK_CHARS ? undefined : `<${url}|${short(commit.sha)}>`;
+  return url.length > MAX_LINK_CHARS ? undefined : `<${url}|${short(commit.sha)} on ${host}>`;
 }
 
 function detailOf(notice: Notice): KnownBlock {

@@ -1,9 +1,9 @@
 import * as z from "zod";
-import type { Transition } from "../../../../events/record.ts";
+import { lastOutcome, type Transition } from "../../../../events/record.ts";
 import type { Notice, Provider } from "../destination.ts";
 import { address, common } from "../fields.ts";
 import { accepted, exchange, type Meanings, statusText } from "../http.ts";
-import { causeKey, isTrouble, type Message, messageOf, outcomeBefore, subjectOf } from "./slack-message.ts";
+import { causeKey, isTrouble, type Message, messageOf, subjectOf } from "./slack-message.ts";
 
 const MEANINGS: Meanings = {
   400: ["refused", "Slack found the message invalid"],
@@ -12,19 +12,17 @@ const MEANINGS: Meanings = {
   410: ["unavailable", "the channel is archived"],
 };
 
-/** A commit that changed nothing is no news, unless it is a rollback or ends a trouble. */
-function isNews(notice: Notice): boolean {
-  const { transition } = notice;
-  const before = outcomeBefore(notice);
-  if (transition.rollback) return true;
-  if (!isTrouble(transition)) return !transition.unchanged || isTrouble(before);
-  return !(before && isSameTrouble(before, transition));
+/** An outcome that only repeats the last one is no news, unless it is a rollback or nobody was told of that trouble. */
+function isNews({ transition, earlier }: Notice): boolean {
+  const before = lastOutcome(earlier);
+  if (transition.rollback || !before || (before.initial && isTrouble(before))) return true;
+  return !transition.unchanged && !isInherited(before, transition);
 }
 
-/** A later commit has inherited the trouble that we have told of. */
-function isSameTrouble(before: Transition, now: Transition): boolean {
-  const isInherited = now.status.revision !== before.status.revision && now.status.warnings[0]?.predatesRevision;
-  return isTrouble(before) && isInherited === true && causeKey(before) === causeKey(now);
+/** A later commit has inherited the trouble of the one before. */
+function isInherited(before: Transition, now: Transition): boolean {
+  const predates = now.status.revision !== before.status.revision && now.status.warnings[0]?.predatesRevision;
+  return isTrouble(before) && isTrouble(now) && predates === true && causeKey(before) === causeKey(now);
 }
 
 export const slack = z.strictObject({ ...common, type: z.literal("slack"), url: address }).transform((keys) => {

@@ -1,4 +1,4 @@
-import ms from "ms";
+import ms, { type StringValue } from "ms";
 import { MAY_BE_OFFLINE } from "../../fleet/annotations.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
@@ -37,11 +37,17 @@ function allowanceOf(cluster: Cluster, store: Tables): number | undefined {
   return cluster.offlineMs ?? (allowances.length > 0 ? Math.max(...allowances) : undefined);
 }
 
+/** Such as `14 hours`, or `90 minutes` where hours would be rounded. */
+function exactly(durationMs: number): string {
+  const rounded = ms(durationMs, { long: true });
+  return ms(rounded as StringValue) === durationMs ? rounded : `${Math.round(durationMs / 60_000)} minutes`;
+}
+
 function silence(cluster: Cluster, { store, clock }: Context): Finding {
   const { lastSeen, createdAt } = cluster;
   if (lastSeen === undefined) return trouble("agent-silent", "its agent has never checked in", createdAt);
   const allowedMs = allowanceOf(cluster, store);
-  const allowance = allowedMs ? ms(allowedMs, { long: true }) : "";
+  const allowance = allowedMs ? exactly(allowedMs) : "";
   if (allowedMs && !clock.isPast(lastSeen + allowedMs))
     return planned("agent-silent", `it is offline, as it may be for ${allowance}`, lastSeen);
   const plan = allowedMs ? `, past the ${allowance} allowed` : `, and ${MAY_BE_OFFLINE} is not a duration such as 14h`;

@@ -1,4 +1,5 @@
 import { hash } from "node:crypto";
+import type { HistoryEntry } from "../../../../events/record.ts";
 import type { Bundle } from "../../fleet/bundle.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
@@ -7,6 +8,7 @@ import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER_GROUP } from "../../fleet/kinds.ts";
 import { latest } from "../../fleet/message.ts";
 import type { Source } from "../../fleet/source.ts";
 import { byBytes } from "../../json.ts";
+import { statusOf } from "../../record/fleet-rollout.ts";
 import type { Clock } from "../clock.ts";
 import {
   blocked,
@@ -45,6 +47,8 @@ export interface Rollout {
   readonly bundles: readonly Bundle[];
   /** Empty where there is none. */
   readonly revision: string;
+  /** Its source's rollouts, where there is a record of them. */
+  readonly history: readonly HistoryEntry[];
   /** A digest of the Bundles' specs. A commit that changes no content leaves it as it is. */
   readonly content: string;
   /** The obstacles and findings that are about no one cluster. */
@@ -151,6 +155,7 @@ export function rolloutOf(subject: Subject, context: Context, chosen?: readonly 
     source,
     bundles,
     revision: head.revision,
+    history: (source && statusOf(store, source)?.history) ?? [],
     content: hash("sha1", JSON.stringify(bundles.map((one) => [one.name, one.generation, one.content])), "base64"),
     obstacles: gate ? [gate] : [...obstacles, ...(blind ? [blind] : [])],
     findings: [...findings, ...[...(gate ? [gate] : []), ...obstacles].map(({ finding }) => finding)],
