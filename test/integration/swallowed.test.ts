@@ -1,4 +1,3 @@
-import { request as httpsRequest } from "node:https";
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
 import { CLUSTER_GROUP } from "../../functions/lib/fleet/kinds.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
@@ -9,11 +8,10 @@ import { Watch } from "../../functions/lib/store/watch.ts";
 import { kubeconfigSource } from "../../infra/cli/kubeconfig.ts";
 import { FLEET_CRDS, untilServed } from "../../infra/sandbox/crds.ts";
 import { until } from "../../infra/sandbox/until.ts";
+import { throughProxy } from "../support/api-proxy.ts";
 import { audit, startSandbox, transportTo } from "../support/control-plane.ts";
-import { kubeconfigText, scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { never } from "../support/reconcile.ts";
-import { certificate, serveHttps } from "../support/tls.ts";
 
 let sandbox;
 let workspaces = 0;
@@ -45,20 +43,10 @@ const PROXIES = {
 
 test.for(Object.keys(PROXIES))("behind a proxy that takes a watch and %s, we list until it is mended", async (how) => {
   let swallowing = true;
-  const { cluster } = await serveHttps(certificate("proxy"), (request, response) => {
-    const upstream = httpsRequest(
-      sandbox.server + request.url,
-      { headers: request.headers, ca: sandbox.ca },
-      (answer) => {
-        response.writeHead(answer.statusCode, answer.headers).flushHeaders();
-        if (swallowing && request.url.includes("watch=true")) PROXIES[how](answer, response);
-        else answer.pipe(response);
-      },
-    );
-    upstream.on("error", () => {}).end();
-    response.on("close", () => upstream.destroy());
+  const kubeconfig = await throughProxy(sandbox, ({ url }, answer, response) => {
+    if (swallowing && url.includes("watch=true")) PROXIES[how](answer, response);
+    else answer.pipe(response);
   });
-  const kubeconfig = scratchFile(kubeconfigText({ cluster, user: { token: sandbox.tokens["fleet-status"] } }));
   const { polling, sees } = await watching(new HttpTransport(kubeconfigSource({ kubeconfig })), "first");
   await sees("listed");
   expect(polling).toEqual([true]);

@@ -1,6 +1,7 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { until } from "../../infra/sandbox/until.ts";
+import { throughProxy } from "../support/api-proxy.ts";
 import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.ts";
 import { audit, createAll, fleetCrds, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
 import { makeOrigin } from "../support/git.ts";
@@ -265,6 +266,21 @@ test("`run` serves the verdicts, also without the right to read Jobs and Fleet's
   await admin.patchStatus(fleet.repo, jobFailure(NEW, "bad fleet.yaml").repo);
   await until("the failure to show", async () => (await run.metrics()).includes(series("troubled")));
   await run.stop();
+});
+
+test("it sits out a server that goes away between its first look and its watches", async () => {
+  const fleet = await site();
+  let [settingsRead, mended] = [0, false];
+  const kubeconfig = await throughProxy(sandbox, ({ url }, answer, response) => {
+    if (url.includes("/configmaps") && ++settingsRead > 1 && !mended) response.destroy();
+    else answer.pipe(response);
+  });
+  const running = waiting("-n", fleet.workspace, "--kubeconfig", kubeconfig);
+  await running.says("trying again");
+  expect(running.stderr).toMatch(/has not seen.*trying again/s);
+  mended = true;
+  await fleet.rollOut();
+  expect(await running.exited).toMatchObject({ code: 0 });
 });
 
 test("it sits out a restart of the API server, and cannot tell if the server stays away", async () => {

@@ -11,7 +11,7 @@ import { SiteTooLarge } from "../../../functions/lib/store/capacity.ts";
 import { pause } from "../../../functions/lib/timing.ts";
 import type { Answer, Gate } from "./gate.ts";
 import { type Outcome, outcomeOf } from "./outcome.ts";
-import { watchRollouts } from "./watches.ts";
+import { type Watched, watchRollouts } from "./watches.ts";
 
 /** A gate's own deadlines pass without any event. */
 const TICK_MS = 500;
@@ -76,15 +76,15 @@ export class Waiter {
 
   /** Returns a final outcome, or nothing once the signal aborts. */
   async follow(signal: AbortSignal): Promise<Outcome | undefined> {
-    const { reader, subjects, criteria, onProgress, onLost } = this.#options;
+    const { criteria, onProgress } = this.#options;
     const byKey = new Map(this.#awaited.map((awaited) => [scopeKey(awaited.subject), awaited]));
     let [changed, lost, readFrom] = [new AbortController(), false, 0];
-    const { store, ...watched } = await watchRollouts(reader, subjects, criteria, signal, () => {
+    const watched = await this.#watch(signal, () => {
       lost = true;
     });
+    if (!watched) return undefined;
     const tracker = new Tracker({
       ...watched,
-      store,
       selects: (subject) => byKey.has(scopeKey(subject)),
       criteria: () => ({ ...criteria, notBefore: this.#seeingSince }),
       recall: (subject) => byKey.get(scopeKey(subject))?.memory,
@@ -96,7 +96,7 @@ export class Waiter {
         changed.abort();
       },
     });
-    this.#watched = { store, tracker };
+    this.#watched = { store: watched.store, tracker };
     await tracker.start(signal);
 
     for (;;) {
@@ -111,16 +111,7 @@ export class Waiter {
         else continue;
       } catch (error) {
         if (signal.aborted) return undefined;
-        // Before a first answer, it is the question that is wrong.
-        if (
-          !(error instanceof Problem) ||
-          error instanceof SiteTooLarge ||
-          this.#awaited.some(({ answer, seen }) => seen && !answer)
-        )
-          throw error;
-        this.#seeingSince = Date.now();
-        for (const awaited of this.#awaited) awaited.goneSince = undefined;
-        onLost(messageOf(error));
+        this.#sitOut(error);
         continue;
       }
       if (this.#awaited.some(({ answer }) => !answer)) continue;
@@ -128,6 +119,27 @@ export class Waiter {
       if (outcome.final) return outcome;
       onProgress(outcome);
     }
+  }
+
+  async #watch(signal: AbortSignal, onFailure: () => void): Promise<Watched | undefined> {
+    const { reader, subjects, criteria } = this.#options;
+    for (; !signal.aborted; await pause(TICK_MS, signal)) {
+      try {
+        return await watchRollouts(reader, subjects, criteria, signal, onFailure);
+      } catch (error) {
+        if (!signal.aborted) this.#sitOut(error);
+      }
+    }
+    return undefined;
+  }
+
+  /** Throws what waiting cannot mend. Before a first answer, it is the question that is wrong. */
+  #sitOut(error: unknown): void {
+    const isUnanswered = this.#awaited.some(({ answer, seen }) => seen && !answer);
+    if (!(error instanceof Problem) || error instanceof SiteTooLarge || isUnanswered) throw error;
+    this.#seeingSince = Date.now();
+    for (const awaited of this.#awaited) awaited.goneSince = undefined;
+    this.#options.onLost(messageOf(error));
   }
 
   get #synced(): boolean {
