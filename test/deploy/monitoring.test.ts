@@ -85,7 +85,11 @@ const SITE = [
   ...repo("broken", { deployment: isFalse("Installed") }),
   ...repo("slow", { deployment: { status: { appliedDeploymentID: "s-0" } } }),
   ...repo("unpolled", { repo: isFalse("GitPolling") }),
-  ...repo("paused", { repo: { spec: { paused: true } }, deployment: { status: { appliedDeploymentID: "s-0" } } }),
+  ...repo("paused", {
+    repo: { spec: { paused: true } },
+    bundle: { spec: { paused: true } },
+    deployment: { status: { appliedDeploymentID: "s-0" } },
+  }),
   make.fleetObject("ClusterGroup", WORKSPACE, "all", { spec: { selector: {} } }),
 ];
 
@@ -251,7 +255,7 @@ test("a pipeline can run `wait` and `show` under the reader's role, and can do n
   const run = (...args) => cliJson([...args, "-n", WORKSPACE, "--kubeconfig", sandbox.kubeconfig(token)]);
   expect(await run("wait", "shop", "--timeout", "30s")).toMatchObject({ code: 0, verdict: "live" });
   expect(await run("wait", "broken", "--timeout", "30s")).toMatchObject({ code: 1, verdict: "failed" });
-  expect((await run("show")).items).toHaveLength(6);
+  expect((await run("show")).items).toHaveLength(7);
   expect(requests()).not.toEqual([]);
   expect(requests().filter(({ responseStatus }) => responseStatus.code === 403)).toEqual([]);
 

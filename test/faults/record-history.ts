@@ -117,9 +117,9 @@ const entriesMade = (server) =>
     .length;
 
 /** Drives random rollouts of one source through faults, kills and a second replica, and checks its record. */
-export function recordHistory(seed, mode) {
+export function recordHistory(seed, mode, armed) {
   return simulation(seed, async (server, random) => {
-    const faults = new Faults(random, 30_000);
+    const faults = new Faults(random, 30_000, armed);
     // Requests take time, so that a write loop fails the history instead of hanging it.
     const transport = { send: (request) => delay(2).then(() => server.send(request)) };
     const installation = new Installation(transport, faults, mode);
@@ -144,6 +144,8 @@ export function recordHistory(seed, mode) {
         await delay(faults.someMs() / 4);
       }
       const wanted = await fleet.finish();
+      // The last change must meet faults too, since no later one would make up for it.
+      await delay(MINUTE);
       faults.stop();
       if (installation.processes.length === 0) start();
       await delay(15 * MINUTE);

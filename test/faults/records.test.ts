@@ -59,11 +59,12 @@ test.each([
     "bus",
     () => wrap(actions, "announcing", (announcing, ...args) => ({ ...announcing(...args), repeatMs: 86_400_000 })),
     /stays behind/,
+    ["lost event"],
   ],
-])("the histories fail without %s", async (_, mode, mutate, how) => {
+])("the histories fail without %s", async (_, mode, mutate, how, armed) => {
   mutate();
   const histories = async () => {
-    for (let seed = 0; seed < 300; seed++) await recordHistory(seed, mode);
+    for (let seed = 0; seed < 300; seed++) await recordHistory(seed, mode, armed);
   };
   const error = await histories().catch((thrown) => thrown);
   expect(error).toBeInstanceOf(BrokenPromise);

@@ -1,10 +1,12 @@
 import { isDeepStrictEqual } from "node:util";
 import { expect, test, vi } from "vitest";
+import { BUNDLE } from "../../functions/lib/fleet/kinds.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { judge } from "../../functions/lib/rollout/judge.ts";
 import { HealthReader } from "../../functions/lib/rollout/reader.ts";
 import { healthReads } from "../../functions/lib/rollout/reads.ts";
 import { isSelected, select } from "../../functions/lib/rollout/selection.ts";
+import { subjectOf } from "../../functions/lib/rollout/subject.ts";
 import { Tracker } from "../../functions/lib/rollout/tracker.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { Watch } from "../../functions/lib/store/watch.ts";
@@ -24,16 +26,21 @@ const MINUTE = 60_000;
 const recordings = RECORDINGS.map((name) => [...replay(name)].filter(({ object }) => object));
 const keyOf = ({ kind, name, revision }) => `${kind}/${name} at ${revision}`;
 
-/** For each event of a recording, the revisions that its objects then prove to be live. */
-const proofs = recordings.map((events) =>
-  events.map(({ objects, now }) => {
-    const store = storeOf(objects);
-    const statuses = select(store, EVERYTHING).flatMap(
-      (subject) => judge(undefined, store, subject, now, { once: true })?.status ?? [],
-    );
-    return statuses.filter(({ verdict }) => verdict === "live").map(keyOf);
-  }),
-);
+/** The revisions that these objects prove to be live. */
+function provenIn(objects, now) {
+  const store = storeOf(objects);
+  // A Bundle is judged alone while a lagging watch has yet to show its source.
+  const bundles = store
+    .table(BUNDLE)
+    .all()
+    .map((bundle) => subjectOf(BUNDLE.kind, bundle));
+  const statuses = [...select(store, EVERYTHING), ...bundles].flatMap(
+    (subject) => judge(undefined, store, subject, now, { once: true })?.status ?? [],
+  );
+  return statuses.filter(({ verdict }) => verdict === "live").map(keyOf);
+}
+
+const proofs = recordings.map((events) => events.map(({ objects, now }) => provenIn(objects, now)));
 
 function startTracker(server, faults, confirms, judged) {
   const stopped = sharedAbortController();
@@ -56,11 +63,10 @@ function presentOf({ lastLive, troubleBeganWith, reason, warnings, ...status }) 
 }
 
 /** Plays part of what a real Fleet did to a tracker with faulty watches, which is killed now and then. */
-function history(seed, confirms = true) {
+function history(seed, { confirms = true, which = seed % recordings.length, armed } = {}) {
   return simulation(seed, async (server, random) => {
-    const which = seed % recordings.length;
     const events = recordings[which].slice(0, 1 + random.below(2 * recordings[which].length));
-    const faults = new Faults(random, 30_000);
+    const faults = new Faults(random, 30_000, armed);
     const [proven, early] = [new Set(), []];
     const judged = ({ status }) =>
       status?.verdict === "live" && !proven.has(keyOf(status)) && early.push(keyOf(status));
@@ -81,6 +87,9 @@ function history(seed, confirms = true) {
         running = startTracker(server, faults, confirms, judged);
       }
       faults.stop();
+      // Where the story is cut off before Fleet counts a Bundle again, the doubt about that lapses after the grace.
+      await delay(MINUTE / 2);
+      for (const key of provenIn(events.at(-1).objects, Date.now() + 20 * MINUTE)) proven.add(key);
       // Past the time in which an error may be taken for the previous content's.
       await delay(20 * MINUTE);
       if (early.length > 0) fail("a revision was live before the objects proved it", early[0]);
@@ -101,20 +110,27 @@ function history(seed, confirms = true) {
   });
 }
 
+/** Only a commit that changes no content is done before its Job is, so only there does a lagging watch of Jobs show. */
+const UNSEEN_JOB = {
+  which: RECORDINGS.findIndex((name) => name.includes("no-change")),
+  armed: ["lagging watch", "silent watch"],
+};
+
 test(`in ${COUNT} histories of a real Fleet under faults, the tracker is never early, and ends equal to show`, async () => {
   let proven = 0;
   for (let seed = 0; seed < COUNT; seed++) proven += await history(seed);
+  for (let seed = 0; seed < COUNT; seed++) await history(seed, UNSEEN_JOB);
   expect(proven).toBeGreaterThan(COUNT);
 });
 
 test.each([
-  ["the ordered read", () => false, "a revision was live before the objects proved it"],
+  ["the ordered read", () => ({ ...UNSEEN_JOB, confirms: false }), "a revision was live before the objects proved it"],
   [
     "looking again when something falls due",
     () => {
       const { refresh } = Tracker.prototype;
       const startedAt = new WeakMap();
-      return vi.spyOn(Tracker.prototype, "refresh").mockImplementation(function () {
+      vi.spyOn(Tracker.prototype, "refresh").mockImplementation(function () {
         startedAt.set(this, startedAt.get(this) ?? Date.now());
         return Date.now() - startedAt.get(this) < 10 * MINUTE ? refresh.call(this) : delay(MINUTE);
       });
@@ -122,9 +138,9 @@ test.each([
     "the tracker differs from a fresh show",
   ],
 ])("the histories fail without %s", async (_, mutate, what) => {
-  const confirms = mutate();
+  const options = mutate();
   const histories = async () => {
-    for (let seed = 0; seed < 1000; seed++) await history(seed, confirms);
+    for (let seed = 0; seed < 1000; seed++) await history(seed, options);
   };
   await expect(histories().finally(() => vi.restoreAllMocks())).rejects.toMatchObject({ what });
 });

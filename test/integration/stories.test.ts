@@ -57,14 +57,15 @@ describe.each([
           { slice: "per-cluster-counts", reason: expect.stringContaining("before 0.12") },
           { slice: "namespace-annotation", reason: "Cluster API is not installed" },
           { slice: "cluster-counts", reason: expect.stringContaining("before Fleet 0.13") },
+          { slice: "rollout-record", reason: "the FleetRollout CRD is not installed" },
         ],
       });
       expect((await sandbox.admin.get(repo)).status).toMatchObject(repo.status);
-      expect(run.logs("skipped")).toHaveLength(3);
+      expect(run.logs("skipped")).toHaveLength(4);
     });
   }
 
-  test("it logs each repair with the old and new value, logs no trouble, and exits 0 on SIGTERM", async () => {
+  test("it logs each repair with the old and new value, logs no trouble of its own, and exits 0 on SIGTERM", async () => {
     expect(run.logs("patched").flatMap(({ changes }) => changes)).toContainEqual({
       path: ["status", "clusterCount"],
       from: 2,
@@ -77,7 +78,8 @@ describe.each([
         .trim()
         .split("\n")
         .map((line) => JSON.parse(line))
-        .filter(({ level }) => level !== "info"),
+        // The stories' clusters have no agents.
+        .filter(({ level, msg }) => level !== "info" && msg !== "cluster changed"),
     ).toEqual([]);
   });
 });

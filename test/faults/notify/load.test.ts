@@ -60,7 +60,8 @@ describe.each(MODES)("%s", (mode) => {
   test("two replicas share one rate limit", () =>
     onSite(mode, async (site) => {
       await settled(site, namesOf(120), [CHAT, FORGE], 2);
-      for (const name of namesOf(120)) await site.record(name, failure(name));
+      for (const name of namesOf(120))
+        await site.record(name, failure(`app: ${name.replace(/\d/g, (digit) => "abcdefghij"[digit])}`));
       await delay(5 * MINUTE);
       expect([site.services.arrivals.length, site.services.tooSoon]).toEqual([240, []]);
     }));
