@@ -3,7 +3,7 @@ import { until } from "../../infra/sandbox/until.ts";
 import { EXECUTABLE, launch } from "../support/cli.ts";
 import { audit } from "../support/control-plane.ts";
 import { peakMiB, serverSeconds, untilIdle } from "../support/usage.ts";
-import { duration, eightAtATime, range, report, reportRatio, tally } from "./measure.ts";
+import { duration, eightAtATime, msOf, range, report, reportRatio, tally } from "./measure.ts";
 import { COMMIT } from "./site.ts";
 
 const WAITS = 30;
@@ -54,7 +54,10 @@ export async function manySources(site) {
     watches.map(({ requestURI }) => requestURI.replace(/&?(resourceVersion|timeoutSeconds)=\d+/g, "")),
   );
   const kinds = new Set(watches.map(({ objectRef }) => objectRef.resource));
-  report(`\`wait\` for ${site.repos.length} sources returns after the last proof`, duration(ms), "2 s", ms <= 2000);
+  await untilIdle(site.sandbox);
+  const bareMs = await msOf(() => eightAtATime(site.repos, (repo) => site.admin.get(repo)));
+  const what = `\`wait\` for ${site.repos.length} sources returns after they are all proven at once`;
+  report(what, `${duration(ms)}; a bare read of each source ${duration(bareMs)}`, "2 s", ms <= 2000);
   report("  peak memory", `${mib} MiB`, "250 MiB at 50,000", mib <= 250);
   report("  watches", `${queries.size} for ${kinds.size} kinds`, "one set", queries.size === kinds.size);
 }

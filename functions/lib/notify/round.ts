@@ -47,7 +47,10 @@ interface Item {
 
 type Claim = NonNullable<Delivery["claim"]>;
 
-/** One round for one destination: claims the records that are next in its queue, sends, and marks them. */
+/**
+ * One round for one destination: claims the records that are next in its queue, sends, and marks them. Its safeguards
+ * are public so that the fault histories can remove each.
+ */
 export class Round {
   readonly #destination: Destination;
   readonly #queue: Queue;
