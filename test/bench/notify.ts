@@ -6,7 +6,7 @@ import { until } from "../../infra/sandbox/until.ts";
 import { audit, isWrite } from "../support/control-plane.ts";
 import { serveService } from "../support/notifications.ts";
 import { RECORD_TYPE } from "../support/records.ts";
-import { duration, during, eightAtATime, msOf, number, range, report, skip, spread, tally } from "./measure.ts";
+import { duration, during, eightAtATime, msOf, number, range, report, skip, spread } from "./measure.ts";
 import { MODES, SLICES } from "./product.ts";
 import { recordsOn, revisionFor, rollOut } from "./records.ts";
 import { COMMIT } from "./site.ts";
@@ -76,10 +76,9 @@ async function rollouts(site, mode, count, limitMs) {
 
     const requests = audit(site.sandbox);
     await sleep(REST_MS);
-    const writes = requests()
-      .filter(isWrite)
-      .map(({ objectRef }) => objectRef.resource);
-    report(`  writes in ${duration(REST_MS)} at rest`, tally(writes), "none", writes.length === 0);
+    // The repairs that follow the rollout can still be going on.
+    const { length } = requests().filter((one) => isWrite(one) && one.objectRef.resource === "fleetrollouts");
+    report(`  writes to records in ${duration(REST_MS)} at rest`, String(length), "none", length === 0);
   });
 }
 
