@@ -34,7 +34,7 @@ export async function oneChange({ sandbox, repos: [repo] }) {
     least.push(...(await during(script("patch"), measure)));
   }
   const figures = `${spread(ours)}; the bare script ${spread(bare)}`;
-  reportRatio("one change in a small repo", figures, median(ours), median(bare), 0.8);
+  reportRatio("one change in a small repo", figures, median(ours), median(bare));
   reportRatio("  a script that only sends the patch", spread(least), median(least), median(bare));
 }
 
