@@ -1,8 +1,8 @@
 import { clusterCounts } from "./cluster-counts/slice.ts";
 import { commitLabel } from "./commit-label/slice.ts";
 import { groupCount } from "./group-count/slice.ts";
-import type { AnySlice, RecordSlice, RecordWriter } from "./lib/slice/record-slice.ts";
-import type { Slice } from "./lib/slice/slice.ts";
+import type { AnySlice, RecordSlice, RecordWriter } from "./lib/reconcile/record-slice.ts";
+import type { Slice } from "./lib/reconcile/slice.ts";
 import { namespaceAnnotation } from "./namespace-annotation/slice.ts";
 import { notify } from "./notify/slice.ts";
 import { perClusterCounts } from "./per-cluster-counts/slice.ts";

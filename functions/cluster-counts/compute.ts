@@ -1,7 +1,7 @@
 import { storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
 import { summaryOf } from "../lib/fleet/summary.ts";
-import type { Context, Decision } from "../lib/slice/slice.ts";
-import { holdForUnknown } from "../lib/slice/unknown.ts";
+import type { Context, Decision } from "../lib/reconcile/slice.ts";
+import { holdForUnknown } from "../lib/reconcile/unknown.ts";
 import { type Given, type Target, WAITING_COUNTER } from "./fields.ts";
 
 export function compute(cluster: Target, { deployments }: Given, context: Context): Decision {

@@ -1,7 +1,7 @@
 import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { BUNDLE_DEPLOYMENT, CLUSTER } from "../lib/fleet/kinds.ts";
-import { type OwnedField, ownedUnder } from "../lib/slice/owned.ts";
-import { ownScope, type Slice } from "../lib/slice/slice.ts";
+import { type OwnedField, ownedUnder } from "../lib/reconcile/owned.ts";
+import { ownScope, type Slice } from "../lib/reconcile/slice.ts";
 import { compute } from "./compute.ts";
 import { CLUSTER_FIELDS, type Counted, DEPLOYMENT_FIELDS, type Given, type Target, WAITING_COUNTER } from "./fields.ts";
 

@@ -1,7 +1,7 @@
 import { DEPLOYMENT, FLEET_CONTROLLER } from "../lib/fleet/controller-deployment.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT } from "../lib/fleet/kinds.ts";
 import { COMMIT_LABEL, deploymentsIn } from "../lib/fleet/labels.ts";
-import { present, type Slice } from "../lib/slice/slice.ts";
+import { present, type Slice } from "../lib/reconcile/slice.ts";
 import { compute, labelled } from "./compute.ts";
 import { BUNDLE_FIELDS, CONTROLLER_FIELDS, type Given, TARGET_FIELDS, type Target } from "./fields.ts";
 

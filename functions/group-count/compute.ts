@@ -2,8 +2,8 @@ import { storedSummary, sumResourceCounts, sumSummaries } from "../lib/fleet/cou
 import { worstState } from "../lib/fleet/state.ts";
 import { byBytes, type JsonObject } from "../lib/json.ts";
 import { matches, selectorFault } from "../lib/kube/selector.ts";
-import type { Decision } from "../lib/slice/slice.ts";
-import { holdForUnknown } from "../lib/slice/unknown.ts";
+import type { Decision } from "../lib/reconcile/slice.ts";
+import { holdForUnknown } from "../lib/reconcile/unknown.ts";
 import type { Given, Group, Member } from "./fields.ts";
 
 const MAX_LISTED = 10;

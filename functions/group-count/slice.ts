@@ -2,8 +2,8 @@ import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { CLUSTER, CLUSTER_GROUP } from "../lib/fleet/kinds.ts";
 import { type Json, valueAt } from "../lib/json.ts";
 import { equalitiesIn } from "../lib/kube/selector.ts";
-import { type OwnedField, ownedUnder } from "../lib/slice/owned.ts";
-import { ownScope, type Slice } from "../lib/slice/slice.ts";
+import { type OwnedField, ownedUnder } from "../lib/reconcile/owned.ts";
+import { ownScope, type Slice } from "../lib/reconcile/slice.ts";
 import { compute, selects } from "./compute.ts";
 import { type Given, GROUP_FIELDS, type Group, MEMBER_FIELDS } from "./fields.ts";
 

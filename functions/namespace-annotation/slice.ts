@@ -1,8 +1,8 @@
 import { DEPLOYMENT } from "../lib/fleet/controller-deployment.ts";
 import { type ObjectRef, refKey } from "../lib/kube/kind.ts";
 import type { KubeObject, Model } from "../lib/kube/model.ts";
-import { ownedUnder } from "../lib/slice/owned.ts";
-import { type Input, present, type Slice } from "../lib/slice/slice.ts";
+import { ownedUnder } from "../lib/reconcile/owned.ts";
+import { type Input, present, type Slice } from "../lib/reconcile/slice.ts";
 import { annotated, compute } from "./compute.ts";
 import {
   ANNOTATED_NAMESPACE,

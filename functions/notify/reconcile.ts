@@ -1,16 +1,16 @@
 import { GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
-import { hasWork, isInUse, notifiedOf } from "../lib/notify/ledger.ts";
-import { type Configuration, Notifier } from "../lib/notify/notifier.ts";
-import { Records } from "../lib/notify/records.ts";
-import type { RoundOptions } from "../lib/notify/round.ts";
+import type { RecordJob } from "../lib/reconcile/record-slice.ts";
 import type { Entry, SliceReport } from "../lib/reconcile/report.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../lib/record/fleet-rollout.ts";
-import type { RecordJob } from "../lib/slice/record-slice.ts";
 import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
 import { Watch } from "../lib/store/watch.ts";
 import { pause, sharedAbortController } from "../lib/timing.ts";
+import { hasWork, isInUse, notifiedOf } from "./ledger.ts";
+import { type Configuration, Notifier } from "./notifier.ts";
+import { Records } from "./records.ts";
 import { destinationFailure, recordEntry, reportOf } from "./report.ts";
+import type { RoundOptions } from "./round.ts";
 
 /** What is left after this stays owed, and the forwarder calls us again. */
 const WORK_MS = 120_000;

@@ -1,6 +1,6 @@
-import { notifiedOf, queuesOf, recordedAt } from "../lib/notify/ledger.ts";
 import type { Entry, Outcome, SliceReport } from "../lib/reconcile/report.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../lib/record/fleet-rollout.ts";
+import { notifiedOf, queuesOf, recordedAt } from "./ledger.ts";
 import { notify } from "./slice.ts";
 
 /** A destination that fails for a moment is no failure of ours, since the record keeps what it is owed. */

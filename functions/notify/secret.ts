@@ -1,7 +1,7 @@
 import { Problem } from "../lib/errors.ts";
 import { secretReader } from "../lib/lambda/secret.ts";
-import { parseDestinations } from "../lib/notify/config.ts";
-import type { Configuration } from "../lib/notify/notifier.ts";
+import { parseDestinations } from "./config.ts";
+import type { Configuration } from "./notifier.ts";
 
 /** Reads the secret each time: a destination that a cache hid would miss the rollout that begins now. */
 export function secretDestinations(secretId: string | undefined): () => Promise<Configuration> {

@@ -1,8 +1,8 @@
 import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
 import { deploymentsIn } from "../lib/fleet/labels.ts";
-import { type OwnedField, ownedUnder } from "../lib/slice/owned.ts";
-import { ownScope, type Slice } from "../lib/slice/slice.ts";
+import { type OwnedField, ownedUnder } from "../lib/reconcile/owned.ts";
+import { ownScope, type Slice } from "../lib/reconcile/slice.ts";
 import { compute } from "./compute.ts";
 import { DEPLOYMENT_FIELDS, type Given, REPO_FIELDS, type Repo, WAITING_COUNTER } from "./fields.ts";
 

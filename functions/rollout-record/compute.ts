@@ -9,11 +9,11 @@ import {
   wentLive,
 } from "../../events/record.ts";
 import { type RolloutStatus, rolloutStatusSchema } from "../../events/status.ts";
+import { shortCommit } from "../lib/judge/finding.ts";
+import type { Look } from "../lib/reconcile/record-slice.ts";
 import { abridgedStatus, revisionsIn } from "../lib/record/abridge.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { msOf, timeOf } from "../lib/record/time.ts";
-import { shortCommit } from "../lib/rollout/finding.ts";
-import type { Look } from "../lib/slice/record-slice.ts";
 import { FAILED_JOB, inState, withContent, withNew } from "./history.ts";
 import { lastGoodIn, withCrashes } from "./last-good.ts";
 import { paidAt, writeAt } from "./pace.ts";

@@ -1,13 +1,13 @@
 import type { Memory } from "../../events/memory.ts";
 import { latestOf, type Observation } from "../../events/record.ts";
+import { type Judgement, judge } from "../lib/judge/judge.ts";
+import type { OldFleet } from "../lib/judge/rules/doubts.ts";
+import { type Subject, sourceOf, type Tables } from "../lib/judge/subject.ts";
 import type { KubeClient } from "../lib/kube/client.ts";
 import { isOlder, parseObject } from "../lib/kube/model.ts";
+import type { Look, View } from "../lib/reconcile/record-slice.ts";
 import { FLEET_ROLLOUT, type FleetRollout, memoryIn, recordName } from "../lib/record/fleet-rollout.ts";
 import { msOf } from "../lib/record/time.ts";
-import { type Judgement, judge } from "../lib/rollout/judge.ts";
-import type { OldFleet } from "../lib/rollout/rules/doubts.ts";
-import { type Subject, sourceOf, type Tables } from "../lib/rollout/subject.ts";
-import type { Look, View } from "../lib/slice/record-slice.ts";
 import { isRecent } from "./times.ts";
 
 export async function readRecord(

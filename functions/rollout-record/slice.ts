@@ -1,6 +1,6 @@
+import { healthReads } from "../lib/evidence/reads.ts";
 import { GIT_REPO } from "../lib/fleet/kinds.ts";
-import { healthReads } from "../lib/rollout/reads.ts";
-import type { RecordSlice } from "../lib/slice/record-slice.ts";
+import type { RecordSlice } from "../lib/reconcile/record-slice.ts";
 import { compute } from "./compute.ts";
 import { newsIn } from "./pace.ts";
 import { NAME, reconcile } from "./reconcile.ts";

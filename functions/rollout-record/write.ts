@@ -3,10 +3,10 @@ import { lastSequence, type RecordStatus, recordStatusSchema } from "../../event
 import type { Source } from "../lib/fleet/source.ts";
 import { isObject, type Json, type JsonObject } from "../lib/json.ts";
 import type { KubeClient } from "../lib/kube/client.ts";
+import type { Change } from "../lib/reconcile/owned.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { DROPPED_MEMORY } from "../lib/record/migrate.ts";
 import { createRecord, ownedBy, patchRecord } from "../lib/record/write.ts";
-import type { Change } from "../lib/slice/owned.ts";
 import type { Plan } from "./compute.ts";
 import { fitted } from "./fit.ts";
 

@@ -2,7 +2,7 @@ import * as z from "zod";
 import { namespaceName } from "../../events/scope.ts";
 import { messageOf, parseOrRefuse } from "../../functions/lib/errors.ts";
 import { parseSelector } from "../../functions/lib/kube/selector.ts";
-import { statedFleetVersion } from "../../functions/lib/slice/settings.ts";
+import { statedFleetVersion } from "../../functions/lib/reconcile/settings.ts";
 import { NOTIFY, SLICES } from "../../functions/slices.ts";
 
 const SLICE_NAMES = SLICES.map(({ name }) => name);

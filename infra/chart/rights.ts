@@ -1,9 +1,9 @@
 import { dump } from "js-yaml";
 import { type Kind, resourceName } from "../../functions/lib/kube/kind.ts";
+import type { OwnedField } from "../../functions/lib/reconcile/owned.ts";
+import { type AnySlice, isRepairSlice, type RecordWriter } from "../../functions/lib/reconcile/record-slice.ts";
+import { inputsOf, type Slice, schemaFieldsOf, subresourceOf } from "../../functions/lib/reconcile/slice.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
-import type { OwnedField } from "../../functions/lib/slice/owned.ts";
-import { type AnySlice, isRepairSlice, type RecordWriter } from "../../functions/lib/slice/record-slice.ts";
-import { inputsOf, type Slice, schemaFieldsOf, subresourceOf } from "../../functions/lib/slice/slice.ts";
 
 const HEADER = `# What each slice may do. \`npm run chart\` writes this file from the declarations in functions/.
 #   read:      what it gets, lists and watches

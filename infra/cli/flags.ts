@@ -3,13 +3,13 @@ import ms, { type StringValue } from "ms";
 import { namespaceName, objectName } from "../../events/scope.ts";
 import { messageOf } from "../../functions/lib/errors.ts";
 import { BUNDLE, CLUSTER, GIT_REPO, HELM_OP } from "../../functions/lib/fleet/kinds.ts";
+import { DEFAULT_GRACE_MS } from "../../functions/lib/judge/clock.ts";
+import type { Name } from "../../functions/lib/judge/selection.ts";
+import type { Quorum } from "../../functions/lib/judge/verdict.ts";
 import type { Kind } from "../../functions/lib/kube/kind.ts";
 import { isLabelValue, parseSelector, type Selector } from "../../functions/lib/kube/selector.ts";
-import { DEFAULT_GRACE_MS } from "../../functions/lib/rollout/clock.ts";
-import type { Name } from "../../functions/lib/rollout/selection.ts";
-import type { Quorum } from "../../functions/lib/rollout/verdict.ts";
-import { type AnySlice, isRepairSlice } from "../../functions/lib/slice/record-slice.ts";
-import { type Settings, statedFleetVersion } from "../../functions/lib/slice/settings.ts";
+import { type AnySlice, isRepairSlice } from "../../functions/lib/reconcile/record-slice.ts";
+import { type Settings, statedFleetVersion } from "../../functions/lib/reconcile/settings.ts";
 import { SLICES } from "../../functions/slices.ts";
 import type { Address } from "../daemon/server.ts";
 

@@ -1,8 +1,8 @@
 import type { Model } from "../../functions/lib/kube/model.ts";
 import type { SchemaField, Store } from "../../functions/lib/store/store.ts";
+import { readSavedObjects } from "../saved/read.ts";
+import { SavedObjects } from "../saved/saved-objects.ts";
 import { printable } from "./output/terminal.ts";
-import { readSavedObjects } from "./saved/read.ts";
-import { SavedObjects } from "./saved/saved-objects.ts";
 
 /** The store of what `-f` names. Files that were passed over are named on stderr. */
 export async function loadSaved(

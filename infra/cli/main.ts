@@ -12,7 +12,7 @@ async function main(file: string, args: readonly string[]): Promise<void> {
   const program = buildProgram(file === "kubectl-fleet_status" ? "kubectl fleet-status" : "fleet-status");
   const byKubectl = file === "kubectl_complete-fleet_status";
   const byShell = args[0] === "complete" && args[1] === "--";
-  if (byKubectl || byShell) (await import("./commands/completion.ts")).complete(program, args.slice(byKubectl ? 0 : 2));
+  if (byKubectl || byShell) (await import("./completion/command.ts")).complete(program, args.slice(byKubectl ? 0 : 2));
   else await program.parseAsync(commandFirst(program, args), { from: "user" });
 }
 

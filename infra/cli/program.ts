@@ -49,7 +49,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
     ],
   )
     .argument("[names...]", "NAME, or gitrepo/, helmop/, bundle/ or cluster/NAME", parseShown)
-    .action(async (names, flags) => (await import("./commands/show.ts")).show(names, flags));
+    .action(async (names, flags) => (await import("./show/command.ts")).show(names, flags));
 
   command(
     "wait",
@@ -74,7 +74,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
     ],
   )
     .argument("[names...]", "NAME, or gitrepo/, helmop/ or bundle/NAME", parseAwaited)
-    .action(async (names, flags) => (await import("./commands/wait.ts")).wait(names, flags));
+    .action(async (names, flags) => (await import("./wait/command.ts")).wait(names, flags));
 
   command(
     "history",
@@ -83,35 +83,35 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
     ["history --since 1h", "history web -n fleet-default", "history -f fleetrollouts.yaml -o json"],
   )
     .argument("[name]", "NAME, or gitrepo/ or helmop/NAME", parseSource)
-    .action(async (name, flags) => (await import("./commands/history.ts")).history(name, flags));
+    .action(async (name, flags) => (await import("./history/command.ts")).history(name, flags));
 
   command(
     "check",
     "Report what is wrong, and write nothing. Exits 0 for no drift, 1 for drift, 2 for trouble.",
     [FLAGS.filename, ...CLUSTER, ...COMPUTATION, FLAGS.output],
     ["check", "check -n fleet-default --slice group-count -o json", "check -f fleet-dump.tgz"],
-  ).action(async (flags) => (await import("./commands/check.ts")).check(flags));
+  ).action(async (flags) => (await import("./check/check.ts")).check(flags));
 
   command(
     "backfill",
     "Repair everything once.",
     [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.output],
     ["backfill --dry-run", "backfill -n fleet-default --slice commit-label"],
-  ).action(async (flags) => (await import("./commands/backfill.ts")).backfillOnce(flags));
+  ).action(async (flags) => (await import("./check/backfill.ts")).backfillOnce(flags));
 
   command(
     "run",
     "Keep repairing, in this one process.",
     [...CLUSTER, ...COMPUTATION, FLAGS.dryRun, FLAGS.records, FLAGS.notify, FLAGS.sweepInterval, FLAGS.listen],
     ["run --context management --dry-run", "run -n fleet-default --listen 127.0.0.1:8080"],
-  ).action(async (flags) => (await import("./commands/run.ts")).run(flags));
+  ).action(async (flags) => (await import("./run/run.ts")).run(flags));
 
   command(
     "forward",
     "Announce drift to EventBridge, for the Lambda functions to repair.",
     [FLAGS.bus, ...CLUSTER, FLAGS.slice, FLAGS.listen],
     ["forward --bus fleet-status-prod", "forward --bus fleet-status-prod -n fleet-default"],
-  ).action(async (flags) => (await import("./commands/forward.ts")).forward(flags));
+  ).action(async (flags) => (await import("./run/forward.ts")).forward(flags));
 
   command(
     "notify",
@@ -120,7 +120,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
     ["notify destinations.yaml", "notify destinations.yaml --destination ops"],
   )
     .argument("<file>", "the file of destinations, or - for stdin")
-    .action(async (file, flags) => (await import("./commands/notify.ts")).notify(file, flags));
+    .action(async (file, flags) => (await import("./notify/command.ts")).notify(file, flags));
 
   command(
     "completion",
@@ -129,7 +129,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
     ["completion fish > ~/.config/fish/completions/fleet-status.fish"],
   )
     .addArgument(new Argument("<shell>", "the shell that will read it").choices(["bash", "zsh", "fish"]))
-    .action(async (shell) => (await import("./commands/completion.ts")).printScript(shell));
+    .action(async (shell) => (await import("./completion/command.ts")).printScript(shell));
 
   return program;
 }

@@ -1,10 +1,10 @@
 import type { Cause, SeenVersions } from "../../events/change-event.ts";
 import type { Scope } from "../../events/scope.ts";
 import type { Comparison } from "../../functions/lib/reconcile/evaluate.ts";
-import type { Slice } from "../../functions/lib/slice/slice.ts";
-import type { Brake } from "./brake.ts";
-import type { Key } from "./pacing.ts";
-import type { JobResult } from "./scheduler.ts";
+import type { Slice } from "../../functions/lib/reconcile/slice.ts";
+import type { Key } from "./engine/pacing.ts";
+import type { JobResult } from "./engine/scheduler.ts";
+import type { Brake } from "./repairs/brake.ts";
 
 /** What the controller keeps of one scope of one slice. */
 export class ScopeState implements Key {

@@ -2,7 +2,7 @@ import { sharedAbortController } from "../../functions/lib/timing.ts";
 import { Notifying, type NotifyingOptions } from "./notify/notifying.ts";
 import { reconciling } from "./records/actions.ts";
 import { recordControllers } from "./records/controller.ts";
-import { Repairer } from "./repairer.ts";
+import { Repairer } from "./repairs/repairer.ts";
 import { Service, type ServiceOptions } from "./service.ts";
 
 const WRITE_GRACE_MS = 5000;

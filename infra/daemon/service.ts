@@ -6,15 +6,15 @@ import type { KubeClient } from "../../functions/lib/kube/client.ts";
 import { probe } from "../../functions/lib/reconcile/availability.ts";
 import { confirmNamespace } from "../../functions/lib/reconcile/namespace.ts";
 import { readsOf } from "../../functions/lib/reconcile/read.ts";
-import type { Settings } from "../../functions/lib/slice/settings.ts";
-import { modelsOf, type Slice, schemaFieldsOf } from "../../functions/lib/slice/slice.ts";
+import type { Settings } from "../../functions/lib/reconcile/settings.ts";
+import { modelsOf, type Slice, schemaFieldsOf } from "../../functions/lib/reconcile/slice.ts";
 import type { Read } from "../../functions/lib/store/listing.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import { POLL_MS } from "../../functions/lib/store/watch.ts";
 import { backoffMs, pause, sharedAbortController } from "../../functions/lib/timing.ts";
 import type { Action } from "./action.ts";
-import { Controller } from "./controller.ts";
 import type { Recording } from "./records/controller.ts";
+import { Controller } from "./repairs/controller.ts";
 import type { Telemetry } from "./telemetry.ts";
 import { Watches } from "./watches.ts";
 

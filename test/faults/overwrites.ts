@@ -1,6 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { ownedValues } from "../../functions/lib/slice/owned.ts";
+import { ownedValues } from "../../functions/lib/reconcile/owned.ts";
 import { REPAIR_SLICES } from "../../functions/slices.ts";
 import { checkObjects } from "../support/reconcile.ts";
 

@@ -1,7 +1,7 @@
 import { hash } from "node:crypto";
+import { HEALTH_MODELS } from "../../functions/lib/evidence/reads.ts";
+import { judge, recorded } from "../../functions/lib/judge/judge.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { judge, recorded } from "../../functions/lib/rollout/judge.ts";
-import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { gitJob, jobFailure, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import * as make from "../support/objects.ts";

@@ -1,6 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
+import * as confirming from "../../functions/lib/evidence/confirm.ts";
 import * as writes from "../../functions/lib/record/write.ts";
-import * as confirming from "../../functions/lib/rollout/confirm.ts";
 import * as reading from "../../functions/rollout-record/read.ts";
 import * as actions from "../../infra/daemon/records/actions.ts";
 import { BrokenPromise } from "./history.ts";

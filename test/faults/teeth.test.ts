@@ -1,7 +1,7 @@
 import { afterEach, expect, test, vi } from "vitest";
-import * as freshness from "../../infra/daemon/freshness.ts";
-import { Scheduler } from "../../infra/daemon/scheduler.ts";
-import * as triggers from "../../infra/daemon/triggers.ts";
+import { Scheduler } from "../../infra/daemon/engine/scheduler.ts";
+import * as freshness from "../../infra/daemon/repairs/freshness.ts";
+import * as triggers from "../../infra/daemon/repairs/triggers.ts";
 import * as make from "../support/objects.ts";
 import { delay } from "../support/paused-clock.ts";
 import { BrokenPromise } from "./history.ts";

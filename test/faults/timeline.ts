@@ -1,10 +1,10 @@
 import { vi } from "vitest";
 import { GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { commitStatuses, forgeKeys } from "../../functions/lib/notify/commit-status.ts";
-import { messageOf } from "../../functions/lib/notify/destinations/slack-message.ts";
-import { noticesFor } from "../../functions/lib/notify/routing.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
+import { commitStatuses, forgeKeys } from "../../functions/notify/commit-status.ts";
+import { messageOf } from "../../functions/notify/destinations/slack-message.ts";
+import { noticesFor } from "../../functions/notify/routing.ts";
 import { destination } from "../support/notifications.ts";
 import * as make from "../support/objects.ts";
 import { delay } from "../support/paused-clock.ts";

@@ -2,7 +2,7 @@ import { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import { afterAll, afterEach, beforeAll, beforeEach, expect, test } from "vitest";
 import { changeEvent } from "../../events/change-event.ts";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
-import { EventBridgePublisher } from "../../infra/daemon/forwarder/eventbridge.ts";
+import { EventBridgePublisher } from "../../infra/daemon/bus.ts";
 import { until } from "../../infra/sandbox/until.ts";
 import { cli, daemon } from "../support/cli.ts";
 import { audit, createAll, isWrite, startSandbox } from "../support/control-plane.ts";

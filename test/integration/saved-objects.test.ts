@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { expect, onTestFinished, test } from "vitest";
-import { readSavedObjects } from "../../infra/cli/saved/read.ts";
+import { readSavedObjects } from "../../infra/saved/read.ts";
 import { cli, cliJson, ROOT, succeed } from "../support/cli.ts";
 import { createAll, fleetCrds, startSandbox } from "../support/control-plane.ts";
 import { scratch, scratchFile } from "../support/loopback.ts";

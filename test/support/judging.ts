@@ -1,6 +1,6 @@
-import { judge } from "../../functions/lib/rollout/judge.ts";
-import { Ancestry } from "../../infra/cli/git/ancestry.ts";
+import { judge } from "../../functions/lib/judge/judge.ts";
 import { Gate } from "../../infra/cli/wait/gate.ts";
+import { Ancestry } from "../../infra/cli/wait/git/ancestry.ts";
 
 const GRACE_MS = 60_000;
 

@@ -1,7 +1,7 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { gunzipSync } from "node:zlib";
-import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
-import { SavedObjects } from "../../infra/cli/saved/saved-objects.ts";
+import { HEALTH_MODELS } from "../../functions/lib/evidence/reads.ts";
+import { SavedObjects } from "../../infra/saved/saved-objects.ts";
 import { ROOT } from "./cli.ts";
 
 const FOLDER = process.env.RECORDINGS ?? `${ROOT}test/recordings`;

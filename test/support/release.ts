@@ -1,4 +1,4 @@
-import { judge } from "../../functions/lib/rollout/judge.ts";
+import { judge } from "../../functions/lib/judge/judge.ts";
 import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { waiter } from "./judging.ts";
 import { changed } from "./objects.ts";

@@ -1,7 +1,7 @@
 import { readFileSync, writeFileSync } from "node:fs";
 import { describe, expect, test, vi } from "vitest";
-import { parseDestinations } from "../../functions/lib/notify/config.ts";
-import * as http from "../../functions/lib/notify/http.ts";
+import { parseDestinations } from "../../functions/notify/config.ts";
+import * as http from "../../functions/notify/http.ts";
 import { DestinationsFile } from "../../infra/daemon/notify/destinations-file.ts";
 import { cli, ROOT } from "../support/cli.ts";
 import { scratchFile } from "../support/loopback.ts";

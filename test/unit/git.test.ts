@@ -7,8 +7,8 @@ import { buffer } from "node:stream/consumers";
 import { afterEach, beforeEach, describe, expect, onTestFinished, test, vi } from "vitest";
 import { Problem } from "../../functions/lib/errors.ts";
 import { formatRepository, isSameRepository, parseRepository } from "../../functions/lib/fleet/repository.ts";
-import { Ancestry } from "../../infra/cli/git/ancestry.ts";
-import { openClone } from "../../infra/cli/git/clone.ts";
+import { Ancestry } from "../../infra/cli/wait/git/ancestry.ts";
+import { openClone } from "../../infra/cli/wait/git/clone.ts";
 import { git, makeOrigin } from "../support/git.ts";
 import { scratch, serveHttp } from "../support/loopback.ts";
 

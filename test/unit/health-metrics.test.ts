@@ -1,11 +1,11 @@
 import { Registry } from "prom-client";
 import { afterEach, beforeEach, expect, test, vi } from "vitest";
+import { HEALTH_MODELS } from "../../functions/lib/evidence/reads.ts";
 import { JOB } from "../../functions/lib/fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
+import { judge } from "../../functions/lib/judge/judge.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { judge } from "../../functions/lib/rollout/judge.ts";
-import { HEALTH_MODELS } from "../../functions/lib/rollout/reads.ts";
-import { trackHealth } from "../../infra/daemon/health.ts";
+import { trackHealth } from "../../infra/daemon/health/tracking.ts";
 import { gitJob, jobFailure, liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { changed } from "../support/objects.ts";
 import { storeOf } from "../support/recordings.ts";

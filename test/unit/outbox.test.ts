@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
 import { changeEvent } from "../../events/change-event.ts";
-import { Outbox } from "../../infra/daemon/forwarder/outbox.ts";
+import { Outbox } from "../../infra/daemon/engine/outbox.ts";
 import { delay, elapse, simulate, usePausedClock } from "../support/paused-clock.ts";
 import { recordingTelemetry } from "../support/telemetry.ts";
 

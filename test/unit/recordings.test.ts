@@ -1,6 +1,6 @@
 import ms from "ms";
 import { describe, expect, test } from "vitest";
-import { judge } from "../../functions/lib/rollout/judge.ts";
+import { judge } from "../../functions/lib/judge/judge.ts";
 import { waiter } from "../support/judging.ts";
 import { RECORDINGS, replay, storeOf, subjectOf } from "../support/recordings.ts";
 

@@ -1,7 +1,7 @@
 import { describe, expect, test } from "vitest";
 import { CLUSTER_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { parseSelector } from "../../functions/lib/kube/selector.ts";
-import { statedFleetVersion } from "../../functions/lib/slice/settings.ts";
+import { statedFleetVersion } from "../../functions/lib/reconcile/settings.ts";
 import { WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
 import * as make from "../support/objects.ts";
 import { changed } from "../support/objects.ts";

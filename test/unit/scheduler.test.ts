@@ -1,6 +1,6 @@
 import { expect, test, vi } from "vitest";
-import { Queue } from "../../infra/daemon/queue.ts";
-import { DONE, Scheduler } from "../../infra/daemon/scheduler.ts";
+import { Queue } from "../../infra/daemon/engine/queue.ts";
+import { DONE, Scheduler } from "../../infra/daemon/engine/scheduler.ts";
 import { delay, elapse, simulate, usePausedClock } from "../support/paused-clock.ts";
 
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));

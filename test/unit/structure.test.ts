@@ -30,9 +30,13 @@ describe("imports", () => {
     ]).toEqual([]);
   });
 
-  test.each(NAMES)("%s is known to the registration alone, and to the sandbox's stories", (name) => {
-    const outsiders = new RegExp(`^(?!functions/${name}/|functions/slices.ts|infra/sandbox/stories.ts)`);
-    expect(between(outsiders, new RegExp(`^functions/${name}/`))).toEqual([]);
+  test.each(NAMES)("neither another slice nor the library imports %s", (name) => {
+    const others = new RegExp(`^functions/(?!${name}/|slices.ts)`);
+    expect(between(others, new RegExp(`^functions/${name}/`))).toEqual([]);
+  });
+
+  test("the judge reads nothing itself", () => {
+    expect(between(/^functions\/lib\/judge\//, /client|transport|evidence\/|listing|watch\.ts/)).toEqual([]);
   });
 
   test.each(NAMES.filter((name) => name !== NOTIFY.name))(

@@ -1,11 +1,11 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
+import { judge } from "../../functions/lib/judge/judge.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { messageOf } from "../../functions/lib/notify/destinations/slack-message.ts";
-import { isNewsSince, noticesFor } from "../../functions/lib/notify/routing.ts";
+import { lookOf } from "../../functions/lib/reconcile/record-slice.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
-import { judge } from "../../functions/lib/rollout/judge.ts";
-import { lookOf } from "../../functions/lib/slice/record-slice.ts";
+import { messageOf } from "../../functions/notify/destinations/slack-message.ts";
+import { isNewsSince, noticesFor } from "../../functions/notify/routing.ts";
 import { compute } from "../../functions/rollout-record/compute.ts";
 import { observe } from "../../infra/daemon/records/observe.ts";
 import { liveRelease, registeredCluster } from "../../infra/sandbox/rollouts.ts";

@@ -4,9 +4,9 @@ import https from "node:https";
 import { pipeline, type Readable } from "node:stream";
 import { createGunzip } from "node:zlib";
 import { codeOf } from "../errors.ts";
-import { ProxyRefusal } from "../proxy/agent.ts";
 import { type Credential, Credentials } from "./auth/credentials.ts";
 import type { KubeconfigSource } from "./auth/kubeconfig.ts";
+import { ProxyRefusal } from "./proxy/agent.ts";
 import { type ApiRequest, type ApiResponse, type Transport, Unreachable } from "./transport.ts";
 
 export const USER_AGENT = "fleet-status";

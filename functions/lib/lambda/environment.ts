@@ -2,7 +2,7 @@ import * as z from "zod";
 import { namespaceName, type Scope } from "../../../events/scope.ts";
 import { Problem, parseOrRefuse } from "../errors.ts";
 import { parseSelector } from "../kube/selector.ts";
-import { type Settings, statedFleetVersion } from "../slice/settings.ts";
+import { type Settings, statedFleetVersion } from "../reconcile/settings.ts";
 
 const environmentSchema = z.object({
   FLEET_STATUS_SLICES: z.string(),

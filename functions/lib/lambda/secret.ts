@@ -1,6 +1,6 @@
 import { GetSecretValueCommand, SecretsManagerClient } from "@aws-sdk/client-secrets-manager";
 import { codeOf, Problem } from "../errors.ts";
-import { throughProxy } from "../proxy/aws.ts";
+import { throughProxy } from "../kube/proxy/aws.ts";
 
 const REQUEST_DEADLINE_MS = 10_000;
 

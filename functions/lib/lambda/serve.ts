@@ -4,10 +4,10 @@ import type { KubeClient } from "../kube/client.ts";
 import { backfill } from "../reconcile/backfill.ts";
 import { confirmNamespace } from "../reconcile/namespace.ts";
 import { type Reconcile, reconcile } from "../reconcile/reconcile.ts";
+import { isReconciler, type RunnableSlice } from "../reconcile/record-slice.ts";
 import { reconcileRecords } from "../reconcile/records.ts";
 import { foundNothing, reasonToRetry, type SliceReport, skipped } from "../reconcile/report.ts";
 import { type Log, logRepair, logUnwritten } from "../reconcile/result-log.ts";
-import { isReconciler, type RunnableSlice } from "../slice/record-slice.ts";
 import type { Stage } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 

@@ -1,8 +1,8 @@
 import type { Scope } from "../../../events/scope.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Model } from "../kube/model.ts";
-import { inputsOf, type Slice } from "../slice/slice.ts";
 import type { SchemaField, Store } from "../store/store.ts";
+import { inputsOf, type Slice } from "./slice.ts";
 
 /** A scope that names one of the target kinds needs no other. */
 export function targetModels({ targets }: Slice, scope: Scope): readonly Model[] {

@@ -1,6 +1,6 @@
-import { type AnySlice, isReconciler, isRepairSlice } from "../slice/record-slice.ts";
 import { requiredInputs } from "./availability.ts";
 import { type Reconcile, reconcile } from "./reconcile.ts";
+import { type AnySlice, isReconciler, isRepairSlice } from "./record-slice.ts";
 import { reconcileRecords } from "./records.ts";
 import { combined, reasonToRetry, type SliceReport, skipped } from "./report.ts";
 

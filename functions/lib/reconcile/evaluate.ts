@@ -3,12 +3,12 @@ import { overlaps, type Scope, scopeKey } from "../../../events/scope.ts";
 import type { JsonObject } from "../json.ts";
 import { refKey } from "../kube/kind.ts";
 import type { KubeObject, Model } from "../kube/model.ts";
-import { type Change, changesBetween } from "../slice/owned.ts";
-import type { Settings } from "../slice/settings.ts";
-import { type Context, type Input, inputsOf, type Slice, seenOf } from "../slice/slice.ts";
 import { checkHeap } from "../store/capacity.ts";
 import type { Store } from "../store/store.ts";
+import { type Change, changesBetween } from "./owned.ts";
 import type { Entry, Outcome, Requeue } from "./report.ts";
+import type { Settings } from "./settings.ts";
+import { type Context, type Input, inputsOf, type Slice, seenOf } from "./slice.ts";
 
 interface Subject {
   readonly scope: Scope;

@@ -3,10 +3,10 @@ import type { Scope } from "../../../events/scope.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type Kind, namesOneObject, resourceName } from "../kube/kind.ts";
 import { isOlder, type KubeObject, type Model } from "../kube/model.ts";
-import { inputsOf, type Slice } from "../slice/slice.ts";
 import { fill, mergeReads, type Read } from "../store/listing.ts";
 import type { Store } from "../store/store.ts";
 import { requiredInputs, targetModels } from "./availability.ts";
+import { inputsOf, type Slice } from "./slice.ts";
 
 export interface ReadOptions {
   readonly client: KubeClient;

@@ -1,13 +1,13 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Scope, scopeKey } from "../../../events/scope.ts";
 import { isFailure } from "../kube/api-error.ts";
-import type { Settings } from "../slice/settings.ts";
-import type { Slice } from "../slice/slice.ts";
 import { Store } from "../store/store.ts";
 import { probe, skipReason } from "./availability.ts";
 import { type Comparison, entryFor, evaluate, fingerprint, scopesIn } from "./evaluate.ts";
 import { type ReadOptions, readGuards, readSlices } from "./read.ts";
 import { type SliceReport, skipped, unreadable } from "./report.ts";
+import type { Settings } from "./settings.ts";
+import type { Slice } from "./slice.ts";
 import { type WriteOptions, writeAll } from "./write.ts";
 
 /** By scope key, the fingerprint that the scope had. */

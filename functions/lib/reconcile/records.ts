@@ -1,6 +1,6 @@
 import { isFailure } from "../kube/api-error.ts";
 import { FLEET_ROLLOUT } from "../record/fleet-rollout.ts";
-import type { RecordJob, RecordReconciler } from "../slice/record-slice.ts";
+import type { RecordJob, RecordReconciler } from "./record-slice.ts";
 import { type SliceReport, skipped, unreadable } from "./report.ts";
 
 /** Runs a slice of records, unless their CRD is missing. Never rejects: what goes wrong is in the report. */

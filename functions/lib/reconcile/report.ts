@@ -3,7 +3,7 @@ import type { Scope } from "../../../events/scope.ts";
 import { messageOf } from "../errors.ts";
 import { byBytes } from "../json.ts";
 import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
-import type { Change } from "../slice/owned.ts";
+import type { Change } from "./owned.ts";
 
 export type Outcome =
   | { readonly outcome: "drifted" | "patched"; readonly changes: readonly Change[] }

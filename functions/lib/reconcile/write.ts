@@ -5,10 +5,10 @@ import { messageOf } from "../errors.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type KubeObject, type Model, parseObject } from "../kube/model.ts";
-import { changesBetween, lockedPatch } from "../slice/owned.ts";
-import { type Slice, seenOf, subresourceOf } from "../slice/slice.ts";
 import { type Comparison, entryFor, type Repair } from "./evaluate.ts";
+import { changesBetween, lockedPatch } from "./owned.ts";
 import type { Entry, SliceReport } from "./report.ts";
+import { type Slice, seenOf, subresourceOf } from "./slice.ts";
 
 /** More at a time does not raise the rate that an API server takes. */
 const CONCURRENT_WRITES = 8;

@@ -2,7 +2,7 @@ import type { Followed, Memory, Part, Unlisted } from "../../../events/memory.ts
 import { type HistoryEntry, latestOf } from "../../../events/record.ts";
 import type { ClusterName, RolloutStatus } from "../../../events/status.ts";
 import { groupBy } from "../collections.ts";
-import { shortCommit } from "../rollout/finding.ts";
+import { shortCommit } from "../judge/finding.ts";
 
 /** A status is cut by the first of these that makes it fit. */
 const CUTS = [

@@ -1,9 +1,9 @@
 import type { Json, JsonObject } from "../../../functions/lib/json.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
+import { timeText, warningsOf } from "../../../functions/lib/judge/causes.ts";
+import { type Finding, trouble } from "../../../functions/lib/judge/finding.ts";
+import { isSuspended, type Placement } from "../../../functions/lib/judge/rules/placements.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
-import { timeText, warningsOf } from "../../../functions/lib/rollout/causes.ts";
-import { type Finding, trouble } from "../../../functions/lib/rollout/finding.ts";
-import { isSuspended, type Placement } from "../../../functions/lib/rollout/rules/placements.ts";
 import type { Answer } from "../wait/gate.ts";
 import type { Outcome } from "../wait/outcome.ts";
 import type { View } from "./health-text.ts";

@@ -1,10 +1,10 @@
 import ms from "ms";
 import type { ClusterName, ClusterStatus, Health, RolloutStatus, Status } from "../../../events/status.ts";
 import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
-import { PREDATES, someOf } from "../../../functions/lib/rollout/causes.ts";
-import { type Finding, isTrouble } from "../../../functions/lib/rollout/finding.ts";
-import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
-import { lastGoodText, originText } from "../../../functions/lib/rollout/past.ts";
+import { PREDATES, someOf } from "../../../functions/lib/judge/causes.ts";
+import { type Finding, isTrouble } from "../../../functions/lib/judge/finding.ts";
+import type { Judgement } from "../../../functions/lib/judge/judge.ts";
+import { lastGoodText, originText } from "../../../functions/lib/judge/past.ts";
 import type { ClusterRow, DeploymentRow } from "./rows.ts";
 import { clipped, counted, limit, numberText, type Style, wrapped } from "./terminal.ts";
 

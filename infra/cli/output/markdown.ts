@@ -1,11 +1,11 @@
 import type { RolloutStatus } from "../../../events/status.ts";
-import { someOf } from "../../../functions/lib/rollout/causes.ts";
-import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import { someOf } from "../../../functions/lib/judge/causes.ts";
+import { shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { causesOf, tallies } from "../show/fleet-text.ts";
 import type { Outcome } from "../wait/outcome.ts";
-import { causesOf, tallies } from "./fleet-text.ts";
+import { bulletsOf, descendantText, summaryOf, verdictWord } from "../wait/text.ts";
 import { type Bullet, nameOf, pastText, reachText, remarkOn, type Standing, textOf, type View } from "./health-text.ts";
 import { printable } from "./terminal.ts";
-import { bulletsOf, descendantText, summaryOf, verdictWord } from "./wait-text.ts";
 
 /** GitHub drops a job's summary of over 1 MiB. */
 const MAX_CAUSES = 10;

@@ -4,13 +4,13 @@ import { type ResourceCounts, sumResourceCounts } from "../../../functions/lib/f
 import { BUNDLE, BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
 import { type BundleState, severity, worstState } from "../../../functions/lib/fleet/state.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
-import { byCause } from "../../../functions/lib/rollout/causes.ts";
-import { type Finding, isTrouble } from "../../../functions/lib/rollout/finding.ts";
-import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
-import type { Context } from "../../../functions/lib/rollout/rules/context.ts";
-import type { Placement } from "../../../functions/lib/rollout/rules/placements.ts";
-import { findingsAlone } from "../../../functions/lib/rollout/rules/targets.ts";
-import type { Subject } from "../../../functions/lib/rollout/subject.ts";
+import { byCause } from "../../../functions/lib/judge/causes.ts";
+import { type Finding, isTrouble } from "../../../functions/lib/judge/finding.ts";
+import type { Judgement } from "../../../functions/lib/judge/judge.ts";
+import type { Context } from "../../../functions/lib/judge/rules/context.ts";
+import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
+import { findingsAlone } from "../../../functions/lib/judge/rules/targets.ts";
+import type { Subject } from "../../../functions/lib/judge/subject.ts";
 
 /** Some deployments as one row of a detail view. */
 export interface Row {

@@ -1,4 +1,4 @@
-import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import { shortCommit } from "../../../functions/lib/judge/finding.ts";
 import { ageText, type ClusterDetail, type RolloutDetail } from "./health-text.ts";
 import type { ClusterRow, DeploymentRow, Row } from "./rows.ts";
 

@@ -1,14 +1,14 @@
 import type { Status } from "../../../events/status.ts";
-import { withClusters } from "../../../functions/lib/rollout/causes.ts";
-import { shortCommit } from "../../../functions/lib/rollout/finding.ts";
+import { withClusters } from "../../../functions/lib/judge/causes.ts";
+import { shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { causesOf } from "../show/fleet-text.ts";
 import type { Outcome } from "../wait/outcome.ts";
-import { causesOf } from "./fleet-text.ts";
+import { verdictWord } from "../wait/text.ts";
 import { reasonsIn } from "./health-json.ts";
 import { nameOf, remarkOn, textOf, type View } from "./health-text.ts";
 import { worthSaying } from "./rows.ts";
 import { tableOf } from "./tables.ts";
 import { printable } from "./terminal.ts";
-import { verdictWord } from "./wait-text.ts";
 
 /** One line for each row, never wrapped. An empty cell is `-`, so that the columns can be split at spaces. */
 export function columns(heads: readonly string[], rows: readonly (readonly string[])[]): string[] {

@@ -1,14 +1,14 @@
 import type { RolloutStatus, Verdict } from "../../../events/status.ts";
 import { Problem } from "../../../functions/lib/errors.ts";
 import type { Source } from "../../../functions/lib/fleet/source.ts";
-import { namesOf } from "../../../functions/lib/rollout/causes.ts";
-import { isPlanned, shortCommit } from "../../../functions/lib/rollout/finding.ts";
-import type { Judgement } from "../../../functions/lib/rollout/judge.ts";
-import type { Placement } from "../../../functions/lib/rollout/rules/placements.ts";
-import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
-import { isRetagged, pinnedTag } from "../../../functions/lib/rollout/rules/source.ts";
-import { type Located, verdictOf } from "../../../functions/lib/rollout/verdict.ts";
-import type { Ancestry, Descent } from "../git/ancestry.ts";
+import { namesOf } from "../../../functions/lib/judge/causes.ts";
+import { isPlanned, shortCommit } from "../../../functions/lib/judge/finding.ts";
+import type { Judgement } from "../../../functions/lib/judge/judge.ts";
+import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
+import type { Rollout } from "../../../functions/lib/judge/rules/rollout.ts";
+import { isRetagged, pinnedTag } from "../../../functions/lib/judge/rules/source.ts";
+import { type Located, verdictOf } from "../../../functions/lib/judge/verdict.ts";
+import type { Ancestry, Descent } from "./git/ancestry.ts";
 import { hasPolledSince, nextPollAt, type Sight, tagReading } from "./polls.ts";
 import { isHead, refuseIfUnmatchable, unseenObstacle, wasHead } from "./revision.ts";
 

@@ -1,16 +1,16 @@
 import { Problem } from "../../../functions/lib/errors.ts";
 import type { Source } from "../../../functions/lib/fleet/source.ts";
-import { blocked, type Obstacle, pending, progressing, shortCommit } from "../../../functions/lib/rollout/finding.ts";
-import { revisionOf } from "../../../functions/lib/rollout/rules/bundle.ts";
-import type { Rollout } from "../../../functions/lib/rollout/rules/rollout.ts";
+import { blocked, type Obstacle, pending, progressing, shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { revisionOf } from "../../../functions/lib/judge/rules/bundle.ts";
+import type { Rollout } from "../../../functions/lib/judge/rules/rollout.ts";
 import {
   isPinnedExactly,
   isRetagged,
   pinnedTag,
   pollObstacle,
   refusal,
-} from "../../../functions/lib/rollout/rules/source.ts";
-import { isSameVersion } from "../../../functions/lib/rollout/rules/version.ts";
+} from "../../../functions/lib/judge/rules/source.ts";
+import { isSameVersion } from "../../../functions/lib/judge/rules/version.ts";
 
 const COMMIT = /^[0-9a-f]{7,64}$/i;
 

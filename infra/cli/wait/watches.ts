@@ -1,11 +1,11 @@
+import { CACHED, clustersNamedIn, type HealthReader } from "../../../functions/lib/evidence/reader.ts";
+import { rolloutReads, theSame } from "../../../functions/lib/evidence/reads.ts";
 import { JOB } from "../../../functions/lib/fleet/job.ts";
 import { BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP } from "../../../functions/lib/fleet/kinds.ts";
+import type { Criteria } from "../../../functions/lib/judge/judge.ts";
+import type { Subject } from "../../../functions/lib/judge/subject.ts";
 import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
-import type { Criteria } from "../../../functions/lib/rollout/judge.ts";
-import { CACHED, clustersNamedIn, type HealthReader } from "../../../functions/lib/rollout/reader.ts";
-import { rolloutReads, theSame } from "../../../functions/lib/rollout/reads.ts";
-import type { Subject } from "../../../functions/lib/rollout/subject.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { Watch } from "../../../functions/lib/store/watch.ts";

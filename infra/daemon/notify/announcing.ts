@@ -2,11 +2,11 @@ import { changeEvent } from "../../../events/change-event.ts";
 import { lastSequence } from "../../../events/record.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
-import { isInUse, isUnrouted, queuesOf } from "../../../functions/lib/notify/ledger.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import { pause } from "../../../functions/lib/timing.ts";
+import { isInUse, isUnrouted, queuesOf } from "../../../functions/notify/ledger.ts";
 import { NOTIFY } from "../../../functions/slices.ts";
-import type { Outbox } from "../forwarder/outbox.ts";
+import type { Outbox } from "../engine/outbox.ts";
 import type { ServiceOptions } from "../service.ts";
 import { measureWhatIsOwed } from "./metrics.ts";
 

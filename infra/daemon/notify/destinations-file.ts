@@ -3,9 +3,9 @@ import { text } from "node:stream/consumers";
 import { setTimeout as sleep } from "node:timers/promises";
 import { DecodeStream } from "encoding-sniffer";
 import { codeOf, messageOf, Problem } from "../../../functions/lib/errors.ts";
-import { parseDestinations } from "../../../functions/lib/notify/config.ts";
-import type { Configuration } from "../../../functions/lib/notify/notifier.ts";
 import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
+import { parseDestinations } from "../../../functions/notify/config.ts";
+import type { Configuration } from "../../../functions/notify/notifier.ts";
 
 /** UTF-8, or what a byte-order mark says. The path `-` is standard input. */
 export function readDestinationsText(path: string): Promise<string> {

@@ -1,7 +1,7 @@
-import { isUnrouted, notifiedOf, queuesOf, recordedAt } from "../../../functions/lib/notify/ledger.ts";
-import type { RoundOptions } from "../../../functions/lib/notify/round.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
+import { isUnrouted, notifiedOf, queuesOf, recordedAt } from "../../../functions/notify/ledger.ts";
+import type { RoundOptions } from "../../../functions/notify/round.ts";
 import type { Telemetry } from "../telemetry.ts";
 
 /** For transitions that have not been matched against the destinations. No destination can have this name. */

@@ -1,11 +1,11 @@
 import { messageOf } from "../../../functions/lib/errors.ts";
-import { hasWork } from "../../../functions/lib/notify/ledger.ts";
-import { type Configuration, Notifier } from "../../../functions/lib/notify/notifier.ts";
-import { Records } from "../../../functions/lib/notify/records.ts";
-import { OUTCOMES } from "../../../functions/lib/notify/round.ts";
 import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import { allow, pause, sharedAbortController } from "../../../functions/lib/timing.ts";
+import { hasWork } from "../../../functions/notify/ledger.ts";
+import { type Configuration, Notifier } from "../../../functions/notify/notifier.ts";
+import { Records } from "../../../functions/notify/records.ts";
+import { OUTCOMES } from "../../../functions/notify/round.ts";
 import { NOTIFY } from "../../../functions/slices.ts";
 import type { ServiceOptions } from "../service.ts";
 import type { DestinationsFile } from "./destinations-file.ts";

@@ -3,14 +3,14 @@ import { BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
 import type { KubeClient } from "../../../functions/lib/kube/client.ts";
 import { resourceName } from "../../../functions/lib/kube/kind.ts";
 import { isOlder } from "../../../functions/lib/kube/model.ts";
+import type { RecordSlice } from "../../../functions/lib/reconcile/record-slice.ts";
 import { reconcileRecords } from "../../../functions/lib/reconcile/records.ts";
 import { logRepair, logUnwritten } from "../../../functions/lib/reconcile/result-log.ts";
 import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
-import type { RecordSlice } from "../../../functions/lib/slice/record-slice.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { allow } from "../../../functions/lib/timing.ts";
-import type { Outbox } from "../forwarder/outbox.ts";
-import { newest } from "../freshness.ts";
+import type { Outbox } from "../engine/outbox.ts";
+import { newest } from "../repairs/freshness.ts";
 import type { Telemetry } from "../telemetry.ts";
 import type { RecordAction } from "./controller.ts";
 

@@ -1,17 +1,17 @@
 import type { Cause } from "../../../events/change-event.ts";
 import type { Observation } from "../../../events/record.ts";
 import { overlaps, type Scope } from "../../../events/scope.ts";
+import { theSame } from "../../../functions/lib/evidence/reads.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
+import { SOURCE_MODELS, type Subject } from "../../../functions/lib/judge/subject.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
+import { type Look, lookOf, type RecordSlice, type View } from "../../../functions/lib/reconcile/record-slice.ts";
 import { FLEET_ROLLOUT, recordAt, recordName } from "../../../functions/lib/record/fleet-rollout.ts";
-import { theSame } from "../../../functions/lib/rollout/reads.ts";
-import { SOURCE_MODELS, type Subject } from "../../../functions/lib/rollout/subject.ts";
-import type { Tracker, Update } from "../../../functions/lib/rollout/tracker.ts";
-import { type Look, lookOf, type RecordSlice, type View } from "../../../functions/lib/slice/record-slice.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { allow } from "../../../functions/lib/timing.ts";
-import { retryMs } from "../pacing.ts";
-import { Queue } from "../queue.ts";
+import type { Tracker, Update } from "../../follow/tracker.ts";
+import { retryMs } from "../engine/pacing.ts";
+import { Queue } from "../engine/queue.ts";
 import type { Telemetry } from "../telemetry.ts";
 import { abridged, observe } from "./observe.ts";
 

@@ -1,6 +1,6 @@
 import type { Observation } from "../../../events/record.ts";
+import type { Look } from "../../../functions/lib/reconcile/record-slice.ts";
 import { abridgedFollowed, abridgedTimers } from "../../../functions/lib/record/abridge.ts";
-import type { Look } from "../../../functions/lib/slice/record-slice.ts";
 
 /** What we know after one more look. `watched`: nothing went unseen since the last, so what differs happened now. */
 export function observe(last: Observation | undefined, look: Look, watched: boolean, now: number): Observation {

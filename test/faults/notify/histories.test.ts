@@ -1,8 +1,8 @@
 import { afterEach, expect, test, vi } from "vitest";
-import * as ledger from "../../../functions/lib/notify/ledger.ts";
-import * as retry from "../../../functions/lib/notify/retry.ts";
-import { Round } from "../../../functions/lib/notify/round.ts";
-import * as routing from "../../../functions/lib/notify/routing.ts";
+import * as ledger from "../../../functions/notify/ledger.ts";
+import * as retry from "../../../functions/notify/retry.ts";
+import { Round } from "../../../functions/notify/round.ts";
+import * as routing from "../../../functions/notify/routing.ts";
 import * as make from "../../support/objects.ts";
 import { delay } from "../../support/paused-clock.ts";
 import { recordOf } from "../../support/records.ts";

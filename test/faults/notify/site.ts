@@ -1,11 +1,11 @@
 import { vi } from "vitest";
 import { GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
 import { KubeClient } from "../../../functions/lib/kube/client.ts";
-import * as http from "../../../functions/lib/notify/http.ts";
 import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
+import * as http from "../../../functions/notify/http.ts";
 import { reconcile } from "../../../functions/notify/reconcile.ts";
-import { forwarding } from "../../../infra/daemon/forwarder/forward.ts";
+import { forwarding } from "../../../infra/daemon/forward.ts";
 import { repairing } from "../../../infra/daemon/run.ts";
 import { Telemetry } from "../../../infra/daemon/telemetry.ts";
 import { destinationsOf, record } from "../../support/notifications.ts";

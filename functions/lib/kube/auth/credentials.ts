@@ -1,7 +1,7 @@
 import type http from "node:http";
 import { isDeepStrictEqual } from "node:util";
 import { Problem } from "../../errors.ts";
-import { parseProxy, proxyFor } from "../../proxy/environment.ts";
+import { parseProxy, proxyFor } from "../proxy/environment.ts";
 import { isSameCluster, withFilesRead } from "./context.ts";
 import { type KubeContext, type KubeconfigSource, type Plugin, takesCredential } from "./kubeconfig.ts";
 import { type PluginCredential, runPlugin } from "./plugin.ts";

@@ -4,7 +4,7 @@ import { isIP } from "node:net";
 import { checkServerIdentity, createSecureContext } from "node:tls";
 import { KubeConfig } from "@kubernetes/client-node/dist/config.js";
 import { codeOf, Problem } from "../../errors.ts";
-import { agentFor } from "../../proxy/agent.ts";
+import { agentFor } from "../proxy/agent.ts";
 import { type KubeContext, takesCredential, type UserEntry } from "./kubeconfig.ts";
 
 export interface RequestOptions {

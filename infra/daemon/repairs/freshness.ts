@@ -1,0 +1,61 @@
+import type { SeenVersions } from "../../../events/change-event.ts";
+import { namesOneObject, resourceName } from "../../../functions/lib/kube/kind.ts";
+import { isOlder } from "../../../functions/lib/kube/model.ts";
+import { requiredInputs } from "../../../functions/lib/reconcile/availability.ts";
+import { targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
+import { readsOf } from "../../../functions/lib/reconcile/read.ts";
+import { modelsOf } from "../../../functions/lib/reconcile/slice.ts";
+import type { Read } from "../../../functions/lib/store/listing.ts";
+import type { Store } from "../../../functions/lib/store/store.ts";
+import type { ScopeState } from "../action.ts";
+import type { Watches } from "../watches.ts";
+
+/** A cached list comes in one piece, so a larger scope is left to paged reads. */
+const MAX_CACHED_OBJECTS = 5000;
+/** Milliseconds of the API server's CPU, as measured on etcd 3.4. */
+const COST = { request: 10, cachedObject: 0.1, scannedObject: 0.4, listedObject: 0.7, wideRead: 500 };
+
+export function newest(versions: readonly string[]): string {
+  return versions.reduce((a, b) => (isOlder(a, b) ? b : a), "");
+}
+
+/** Whether the store's inputs are as new as any that the stored values may come from. A watch can lag another. */
+export function hasCaughtUp({ slice, scope, writtenAt, conflictedAt }: ScopeState, store: Store): boolean {
+  return (
+    modelsOf(slice).every((model) => store.table(model).state.name !== "syncing") &&
+    targetsOf(slice, store, scope).every(({ target }) => target.resourceVersion !== conflictedAt) &&
+    requiredInputs(slice).every((model) => !isOlder(store.table(model).version, writtenAt))
+  );
+}
+
+/** Versions that let a live read of the scope come from the server's cache, and still hold all that we have seen. */
+export function seenVersions(tracked: ScopeState, store: Store, watches: Watches): SeenVersions | undefined {
+  const { slice, scope, size, writtenAt } = tracked;
+  if (size > MAX_CACHED_OBJECTS) return undefined;
+  const versions: SeenVersions = {};
+  for (const { model, query, optional } of readsOf(slice, scope)) {
+    const isTarget = slice.targets.models.includes(model);
+    // A lone target's own version also tells the reader that our inputs' version is good for it.
+    const version =
+      isTarget && namesOneObject(model, query)
+        ? store.table(model).get(query)?.resourceVersion
+        : watches.cacheVersion(model);
+    const usable = isTarget || !(optional || slice.readsLive || isOlder(version ?? "", writtenAt));
+    if (version && usable) versions[resourceName(model)] = version;
+  }
+  return Object.keys(versions).length > 0 ? versions : undefined;
+}
+
+/** From how many such scopes one read of everything costs the API server less than a read of each. */
+export function batchFrom({ slice, scope, size }: ScopeState, store: Store, seen: SeenVersions = {}): number {
+  const reads = readsOf(slice, scope, targetsOf(slice, store, scope)[0]?.target).filter(({ optional }) => !optional);
+  const costOf = ({ model, query }: Read): number => {
+    if (namesOneObject(model, query)) return 0;
+    const table = store.table(model);
+    const searched = query.namespace === undefined ? table.size : table.inNamespace(query.namespace).length;
+    if (seen[resourceName(model)]) return COST.cachedObject * (query.labelSelector ? size : searched);
+    return (query.labelSelector ? COST.scannedObject : COST.listedObject) * searched;
+  };
+  const wide = reads.reduce((sum, { model }) => sum + COST.listedObject * store.table(model).size, COST.wideRead);
+  return wide / reads.reduce((sum, read) => sum + costOf(read), COST.request);
+}
