@@ -31,18 +31,31 @@ const time = z.codec(z.iso.datetime(), z.number(), {
 });
 
 const failures = z.int().nonnegative();
+/** Made with the destination's secrets. Only what has one can hold up the messages of other records. */
+const seal = z.string().max(16).optional();
+
+export const destinationName = z
+  .string()
+  .regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "give 1 to 63 of A-Z, a-z, 0-9, dot, dash and underscore");
+/** Each can take room in every record. */
+export const MAX_DESTINATIONS = 50;
 
 /** Where one destination stands with one record. */
 const deliverySchema = z.object({
-  name: z.string(),
+  name: destinationName,
   /** When the destination was added. What happened earlier is not sent to it. */
   addedAt: time,
-  /** The first transition that it has yet to be told. */
-  owed: z.object({ sequence: z.int().positive(), notBefore: time, failures }).optional(),
+  /** Present where a process that did not know the destination has routed further than this. */
+  routed: z.int().nonnegative().optional(),
+  /** The first transition that it has yet to be told, how often that has failed, and how often it was refused. */
+  owed: z.object({ sequence: z.int().positive(), notBefore: time, failures, refusals: failures.optional() }).optional(),
   /** Someone is sending that transition. While any record has a claim, nobody else sends to the destination. */
-  claim: z.object({ by: z.string(), until: time }).optional(),
-  /** What the last request left of the destination's rate limit or back-off. The latest of any record holds for all. */
-  pause: z.object({ until: time, failures }).optional(),
+  claim: z.object({ by: z.string().max(36), until: time, seal }).optional(),
+  /**
+   * What the last request left of the destination's rate limit or back-off. The latest of any record holds for all.
+   * It began `forMs` before its end.
+   */
+  pause: z.object({ until: time, forMs: z.int().default(0), failures, seal }).optional(),
 });
 
 /** `status.notified` of a FleetRollout. It shows what is owed to whom, and holds nothing secret. */
@@ -52,7 +65,7 @@ export const notifiedSchema = z.object({
   /** Transitions up to this one have been matched against the destinations. */
   routed: z.int().nonnegative(),
   /** A list, so that a merge patch replaces it whole. */
-  destinations: z.array(deliverySchema),
+  destinations: z.array(deliverySchema).max(2 * MAX_DESTINATIONS),
 });
 
 export type Notification = z.infer<typeof notificationSchema>;

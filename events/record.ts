@@ -1,5 +1,6 @@
 import * as z from "zod";
 import { followedSchema, memorySchema } from "./memory.ts";
+import { namespaceName, objectName } from "./scope.ts";
 import { lastLiveSchema, rolloutStatusSchema, SETBACKS, warningSchema } from "./status.ts";
 
 export const RECORD_VERSION = 2;
@@ -39,7 +40,7 @@ export const transitionSchema = z.object({
   type: z.enum(TRANSITION_TYPES),
   /** When we recorded it. */
   at: time,
-  /** We found it so when the record was made, and did not see it happen. */
+  /** We found it so when the record was made, and did not see it happen. Nobody is told of it. */
   initial: z.boolean().optional(),
   /** The revision was wanted before the one that it replaces ever was. */
   rollback: z.boolean().optional(),
@@ -103,6 +104,8 @@ export const recordStatusSchema = storedStatusSchema.extend({
   /** When the state or the revision last changed, if we saw it. */
   stateSince: time.optional(),
   updatedAt: time,
+  /** When we found the source gone. The record outlives it by 30 days. */
+  deletedAt: time.optional(),
   /** Newest first. */
   history: z.array(historyEntrySchema),
   transitions: z.array(transitionSchema),
@@ -113,6 +116,8 @@ export const recordStatusSchema = storedStatusSchema.extend({
     revisions: z.array(z.string()),
     /** Where the wanted revision has been told to be live: on `all` clusters, or on all but the suspended `others`. */
     toldLive: z.enum(["all", "others"]).optional(),
+    /** The record was made when the rollout was already in place, and only the proof was lacking. */
+    foundInPlace: z.boolean().optional(),
     /** The last good revision of those that are not in the history. */
     fallback: storedLastLiveSchema.optional(),
     /** The last transition of version 1. That version allowed more to be owed than this one does. */
@@ -128,6 +133,8 @@ const milliseconds = z.int().min(0).max(Date.UTC(9999, 0));
 export const observationSchema = z.object({
   /** The source's. */
   uid: z.string(),
+  /** Absent in the events of 0.3.0. */
+  source: z.object({ kind: z.string(), namespace: namespaceName, name: objectName }).optional(),
   at: milliseconds,
   ...rolloutStatusSchema.pick({ revision: true, verdict: true, health: true }).shape,
   liveElsewhere: z.boolean().optional(),
@@ -143,12 +150,23 @@ export const observationSchema = z.object({
   setback: z.enum(SETBACKS).nullish(),
 });
 
+/** A transition that could not be told within this time is given up. */
+export const MAX_OWED_MS = 24 * 60 * 60_000;
+
 /** All that `rollout-record` reads of `status.notified`: transitions after this one are still owed, and are kept. */
 export const deliveredSchema = z.object({ sequence: z.int().nonnegative() });
 
 /** The latest transition that says how a rollout went. */
 export function lastOutcome(transitions: readonly Transition[]): Transition | undefined {
-  return transitions.findLast(({ type }) => type !== "started" && type !== "superseded");
+  return transitions.findLast(isOutcome);
+}
+
+export function isOutcome({ type }: Transition): boolean {
+  return type !== "started" && type !== "superseded";
+}
+
+export function isSetback(transition: Transition | undefined): boolean {
+  return ["failed", "blocked", "degraded"].includes(transition?.type ?? "");
 }
 
 export function lastSequence(status: Pick<RecordStatus, "transitions"> | undefined): number {

@@ -1,6 +1,6 @@
 import { storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
 import { summaryOf } from "../lib/fleet/summary.ts";
-import type { Context, Decision } from "../lib/reconcile/slice.ts";
+import type { Context, Decision } from "../lib/reconcile/repair-slice.ts";
 import { holdForUnknown } from "../lib/reconcile/unknown.ts";
 import { type Given, type Target, WAITING_COUNTER } from "./fields.ts";
 

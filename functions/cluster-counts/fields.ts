@@ -2,7 +2,7 @@ import type { BundleDeployment } from "../lib/fleet/bundle-deployment.ts";
 import type { Cluster } from "../lib/fleet/cluster.ts";
 import { CLUSTER } from "../lib/fleet/kinds.ts";
 import { waitingCounterOf } from "../lib/fleet/summary.ts";
-import type { Fields } from "../lib/reconcile/slice.ts";
+import type { Fields } from "../lib/reconcile/repair-slice.ts";
 
 export const CLUSTER_FIELDS = ["deploymentNamespace", "unknown"] as const;
 /** The last three are not summed: they tell whether Fleet notices a change. */

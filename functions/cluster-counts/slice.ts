@@ -1,7 +1,8 @@
 import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { BUNDLE_DEPLOYMENT, CLUSTER } from "../lib/fleet/kinds.ts";
 import { type OwnedField, ownedUnder } from "../lib/reconcile/owned.ts";
-import { ownScope, type Slice } from "../lib/reconcile/slice.ts";
+import { repairSlice } from "../lib/reconcile/reconcile.ts";
+import { ownScope, type RepairSlice } from "../lib/reconcile/repair-slice.ts";
 import { compute } from "./compute.ts";
 import { CLUSTER_FIELDS, type Counted, DEPLOYMENT_FIELDS, type Given, type Target, WAITING_COUNTER } from "./fields.ts";
 
@@ -18,7 +19,7 @@ function fleetReacts(before: Counted | undefined, after: Counted | undefined): b
   return !settled(before) || !settled(after) || before?.generation !== after?.generation;
 }
 
-export const clusterCounts: Slice<Target, Given> = {
+export const clusterCounts: RepairSlice<Target, Given> = repairSlice<Target, Given>({
   name: "cluster-counts",
   targets: {
     ...ownScope(),
@@ -50,4 +51,4 @@ export const clusterCounts: Slice<Target, Given> = {
   },
   asksAbout: [WAITING_COUNTER],
   compute,
-};
+});

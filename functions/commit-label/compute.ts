@@ -1,6 +1,6 @@
 import { COMMIT_LABEL } from "../lib/fleet/labels.ts";
 import type { JsonObject } from "../lib/json.ts";
-import type { Context, Decision } from "../lib/reconcile/slice.ts";
+import type { Context, Decision } from "../lib/reconcile/repair-slice.ts";
 import type { Given, Target } from "./fields.ts";
 import { versionHold } from "./guard.ts";
 

@@ -1,7 +1,7 @@
 import type { Bundle } from "../lib/fleet/bundle.ts";
 import type { BundleDeployment } from "../lib/fleet/bundle-deployment.ts";
 import type { Deployment } from "../lib/fleet/controller-deployment.ts";
-import type { Fields } from "../lib/reconcile/slice.ts";
+import type { Fields } from "../lib/reconcile/repair-slice.ts";
 
 export const TARGET_FIELDS = ["owners", "offSchedule"] as const;
 export const BUNDLE_FIELDS = ["commit", "unprocessed", "error", "hasErrorReason"] as const;

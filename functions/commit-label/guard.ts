@@ -1,7 +1,7 @@
 import Range from "semver/classes/range.js";
 import { DEPLOYMENT } from "../lib/fleet/controller-deployment.ts";
 import { parseFleetVersion } from "../lib/fleet/version.ts";
-import type { Context } from "../lib/reconcile/slice.ts";
+import type { Context } from "../lib/reconcile/repair-slice.ts";
 import type { Given } from "./fields.ts";
 
 /**

@@ -1,11 +1,12 @@
 import { DEPLOYMENT, FLEET_CONTROLLER } from "../lib/fleet/controller-deployment.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT } from "../lib/fleet/kinds.ts";
 import { COMMIT_LABEL, deploymentsIn } from "../lib/fleet/labels.ts";
-import { present, type Slice } from "../lib/reconcile/slice.ts";
+import { repairSlice } from "../lib/reconcile/reconcile.ts";
+import { present, type RepairSlice } from "../lib/reconcile/repair-slice.ts";
 import { compute, labelled } from "./compute.ts";
 import { BUNDLE_FIELDS, CONTROLLER_FIELDS, type Given, TARGET_FIELDS, type Target } from "./fields.ts";
 
-export const commitLabel: Slice<Target, Given> = {
+export const commitLabel: RepairSlice<Target, Given> = repairSlice<Target, Given>({
   name: "commit-label",
   targets: {
     models: [BUNDLE_DEPLOYMENT],
@@ -39,4 +40,4 @@ export const commitLabel: Slice<Target, Given> = {
   readsLive: true,
   secondLookMs: 2000,
   compute,
-};
+});

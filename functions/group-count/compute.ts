@@ -2,7 +2,7 @@ import { storedSummary, sumResourceCounts, sumSummaries } from "../lib/fleet/cou
 import { worstState } from "../lib/fleet/state.ts";
 import { byBytes, type JsonObject } from "../lib/json.ts";
 import { matches, selectorFault } from "../lib/kube/selector.ts";
-import type { Decision } from "../lib/reconcile/slice.ts";
+import type { Decision } from "../lib/reconcile/repair-slice.ts";
 import { holdForUnknown } from "../lib/reconcile/unknown.ts";
 import type { Given, Group, Member } from "./fields.ts";
 

@@ -1,6 +1,6 @@
 import type { Cluster } from "../lib/fleet/cluster.ts";
 import type { ClusterGroup } from "../lib/fleet/cluster-group.ts";
-import type { Fields } from "../lib/reconcile/slice.ts";
+import type { Fields } from "../lib/reconcile/repair-slice.ts";
 
 export const GROUP_FIELDS = ["selector", "unknown"] as const;
 export const MEMBER_FIELDS = [

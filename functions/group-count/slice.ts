@@ -3,7 +3,8 @@ import { CLUSTER, CLUSTER_GROUP } from "../lib/fleet/kinds.ts";
 import { type Json, valueAt } from "../lib/json.ts";
 import { equalitiesIn } from "../lib/kube/selector.ts";
 import { type OwnedField, ownedUnder } from "../lib/reconcile/owned.ts";
-import { ownScope, type Slice } from "../lib/reconcile/slice.ts";
+import { repairSlice } from "../lib/reconcile/reconcile.ts";
+import { ownScope, type RepairSlice } from "../lib/reconcile/repair-slice.ts";
 import { compute, selects } from "./compute.ts";
 import { type Given, GROUP_FIELDS, type Group, MEMBER_FIELDS } from "./fields.ts";
 
@@ -21,7 +22,7 @@ const owned: OwnedField[] = [
   ...ownedUnder(["status", "resourceCounts"], RESOURCE_COUNTERS),
 ];
 
-export const groupCount: Slice<Group, Given> = {
+export const groupCount: RepairSlice<Group, Given> = repairSlice<Group, Given>({
   name: "group-count",
   targets: {
     ...ownScope(),
@@ -47,4 +48,4 @@ export const groupCount: Slice<Group, Given> = {
     },
   },
   compute,
-};
+});

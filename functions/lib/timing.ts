@@ -1,9 +1,21 @@
 import { setMaxListeners } from "node:events";
 import { setTimeout as sleep } from "node:timers/promises";
 
-/** The wait after `failures` failures in a row. Jittered, so that replicas and scopes do not retry in step. */
-export function backoffMs(failures: number, ceilingMs: number): number {
-  return Math.min(100 * 2 ** failures, ceilingMs) * (0.5 + Math.random() / 2);
+/** Waits that grow from `firstMs` to `maxMs`, by default by doubling. */
+export interface Backoff {
+  readonly firstMs: number;
+  readonly factor?: number;
+  readonly maxMs: number;
+}
+
+/** The wait after this many tries in a row, of which there has been at least one. */
+export function waitAfter(tries: number, { firstMs, factor = 2, maxMs }: Backoff): number {
+  return Math.min(firstMs * factor ** (tries - 1), maxMs);
+}
+
+/** For a request that has failed. Jittered, so that replicas and scopes do not retry in step. */
+export function backoffMs(failures: number, maxMs: number): number {
+  return waitAfter(failures, { firstMs: 200, maxMs }) * (0.5 + Math.random() / 2);
 }
 
 /** Sleeps, and wakes early without an error when the signal aborts. */

@@ -2,7 +2,7 @@ import parse from "semver/functions/parse.js";
 import satisfies from "semver/functions/satisfies.js";
 import type { JsonObject } from "../lib/json.ts";
 import { matches } from "../lib/kube/selector.ts";
-import type { Context, Decision } from "../lib/reconcile/slice.ts";
+import type { Context, Decision } from "../lib/reconcile/repair-slice.ts";
 import {
   FLEET_WORKSPACE,
   type Given,

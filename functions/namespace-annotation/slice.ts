@@ -2,7 +2,8 @@ import { DEPLOYMENT } from "../lib/fleet/controller-deployment.ts";
 import { type ObjectRef, refKey } from "../lib/kube/kind.ts";
 import type { KubeObject, Model } from "../lib/kube/model.ts";
 import { ownedUnder } from "../lib/reconcile/owned.ts";
-import { type Input, present, type Slice } from "../lib/reconcile/slice.ts";
+import { repairSlice } from "../lib/reconcile/reconcile.ts";
+import { type Input, present, type RepairSlice } from "../lib/reconcile/repair-slice.ts";
 import { annotated, compute } from "./compute.ts";
 import {
   ANNOTATED_NAMESPACE,
@@ -27,7 +28,7 @@ function versionIn<T extends KubeObject>(model: Model<T>, ref: ObjectRef, field:
   };
 }
 
-export const namespaceAnnotation: Slice<Namespace, Given> = {
+export const namespaceAnnotation: RepairSlice<Namespace, Given> = repairSlice<Namespace, Given>({
   name: "namespace-annotation",
   targets: {
     models: [ANNOTATED_NAMESPACE],
@@ -60,4 +61,4 @@ export const namespaceAnnotation: Slice<Namespace, Given> = {
   readsLive: true,
   needsSettings: true,
   compute,
-};
+});

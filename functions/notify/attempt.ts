@@ -2,7 +2,8 @@ import { codeOf } from "../lib/errors.ts";
 import { withDeadline } from "../lib/timing.ts";
 import { Undelivered } from "./destination.ts";
 
-export const SEND_DEADLINE_MS = 10_000;
+/** Standard Webhooks asks for this much, and GitLab can wait 10 s for a lock. */
+export const SEND_DEADLINE_MS = 15_000;
 
 /** Gives one call of a destination its deadline. Any other library's error could quote a secret, so none gets out. */
 export async function attempt<T>(

@@ -1,16 +1,20 @@
 import { hash } from "node:crypto";
 import * as z from "zod";
-import type { Transition } from "../../events/record.ts";
+import type { Transition, TransitionType } from "../../events/record.ts";
 import { parseRepository, type Repository } from "../lib/fleet/repository.ts";
 import { originText } from "../lib/judge/past.ts";
 import { type Commit, type Notice, type Provider, Undelivered } from "./destination.ts";
 import { address, common, oneOrMore, trimmed } from "./fields.ts";
 import { type Answer, type Meanings, statusText } from "./http.ts";
-import { commitOf, countsText } from "./wording.ts";
+import { commitOf, countsText, laterNotices, lateText } from "./wording.ts";
 
 const MAX_CONTEXT_CHARS = 255;
+const MAX_DESCRIPTION_CHARS = 140;
 /** Stands in for `*` while a pattern is read as an address. */
 const STAR = "0star0";
+
+/** What breaks after a commit went live is seldom that commit's fault. */
+const EVENTS: readonly TransitionType[] = ["started", "live", "failed", "blocked", "suspended", "superseded"];
 
 export type State = "pending" | "success" | "failure" | "superseded";
 
@@ -61,11 +65,17 @@ export const forgeKeys = {
 
 type ForgeKeys = z.output<z.ZodObject<typeof forgeKeys>>;
 
+/** Git itself goes on working after a repository is renamed, so Fleet notices nothing. */
+const MOVED = [
+  "forbidden",
+  "the repository may have moved; give the GitRepo its present address, or check `api`",
+] as const;
+
 export const FORGE_MEANINGS: Meanings = {
-  301: ["refused", "we follow no redirect, so check `api`, or give the GitRepo the repository's present address"],
-  403: ["refused", "the token may not write this repository's commit statuses"],
-  404: ["refused", "check `api`, and that the token can see this repository"],
-  422: ["rejected", "the repository lacks the commit, or the commit has too many statuses"],
+  ...Object.fromEntries([301, 302, 307, 308, 405].map((status) => [status, MOVED])),
+  403: ["forbidden", "the token may not write this repository's commit statuses"],
+  404: ["forbidden", "check `api`, and that the token can see this repository"],
+  422: ["refused", "the repository lacks the commit, or the commit has too many statuses"],
 };
 
 /** The one server that a token is ever sent to. The operator names it: by `api`, or else by the listed repositories. */
@@ -115,18 +125,20 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
   };
 
   return {
-    // What breaks after a commit went live is seldom that commit's fault.
-    events: ["started", "live", "failed", "blocked", "suspended", "superseded"],
+    events: EVENTS,
     pace: forge.pace,
     throttledMs: forge.throttledMs,
-    wants: (notice) => placeOf(commitOf(notice)) !== undefined && changesStatus(notice),
+    wants: (notice) => placeOf(commitOf(notice)) !== undefined && changesStatus(notice) && !isReplaced(notice),
     async send([notice], signal) {
       const { transition, source } = notice;
       const place = placeOf(commitOf(notice));
-      if (!place) throw new Undelivered("rejected", "the repository is not listed");
+      if (!place) throw new Undelivered("refused", "the repository is not listed");
       const branch = (!source?.pin && source?.branch) || undefined;
       const context = contextOf(keys.context, transition);
-      const description = descriptionOf(transition);
+      const description = [descriptionOf(transition), lateText(transition)]
+        .filter(Boolean)
+        .join("; ")
+        .slice(0, MAX_DESCRIPTION_CHARS);
       await forge.post({ ...place, branch, context, description, state: stateOf(transition) }, signal);
     },
     async test(signal, commit) {
@@ -146,9 +158,15 @@ function stateOf({ type, status, setback = "rollout" }: Transition): State {
   return type === "started" ? "pending" : type === "superseded" ? type : "failure";
 }
 
-function changesStatus({ transition, earlier, later }: Notice): boolean {
-  // After an outage, a rate limit is better spent on how the rollout ended.
-  if (transition.type === "started") return later.length === 0;
+/** A commit shows one status, so after an outage only its last is posted. */
+function isReplaced(notice: Notice): boolean {
+  const { revision } = notice.transition.status;
+  return laterNotices(notice).some(
+    (one) => one.transition.status.revision === revision && EVENTS.includes(one.transition.type) && changesStatus(one),
+  );
+}
+
+function changesStatus({ transition, earlier }: Notice): boolean {
   if (transition.type !== "superseded") return true;
   // A commit that has its outcome keeps it. One that is pending would stay so for good.
   const last = earlier.at(-1);

@@ -1,6 +1,9 @@
+import { createHmac } from "node:crypto";
 import { FAILSAFE_SCHEMA, loadAll, mergeTag, nullCoreTag, YAMLException } from "js-yaml";
 import * as z from "zod";
+import { MAX_DESTINATIONS } from "../../events/notification.ts";
 import { describeIssue, Problem } from "../lib/errors.ts";
+import { valueAt } from "../lib/json.ts";
 import { matches } from "../lib/kube/selector.ts";
 import type { Destination, Notice } from "./destination.ts";
 import { eventbridge } from "./destinations/eventbridge.ts";
@@ -10,8 +13,7 @@ import { gitlab } from "./destinations/gitlab.ts";
 import { slack } from "./destinations/slack.ts";
 import { webhook } from "./destinations/webhook.ts";
 
-/** Each takes room in every record. */
-const MAX_DESTINATIONS = 50;
+const SEAL_CHARS = 11;
 
 /** What comes along when YAML is copied from a page, and is hard to see. */
 const STRAYS = [
@@ -22,15 +24,17 @@ const STRAYS = [
 
 const destinationSchema = z
   .discriminatedUnion("type", [webhook, slack, github, gitea, gitlab, eventbridge])
-  .transform(({ name, type, workspaces, selector = [], provider, events = provider.events }): Destination => {
-    const wants = (notice: Notice): boolean =>
-      events.includes(notice.transition.type) &&
-      (workspaces?.includes(notice.transition.status.namespace) ?? true) &&
-      // The labels of a deleted source are unknown, and its news may be another team's.
-      (notice.source ? matches(selector, notice.source.labels) : selector.length === 0) &&
-      (provider.wants?.(notice) ?? true);
-    return { ...provider, name, type, wants };
-  });
+  .transform(
+    ({ name, type, workspaces, selector = [], provider, events = provider.events }): Omit<Destination, "seal"> => {
+      const wants = (notice: Notice): boolean =>
+        events.includes(notice.transition.type) &&
+        (workspaces?.includes(notice.transition.status.namespace) ?? true) &&
+        // The labels of a deleted source are unknown, and its news may be another team's.
+        (notice.source ? matches(selector, notice.source.labels) : selector.length === 0) &&
+        (provider.wants?.(notice) ?? true);
+      return { ...provider, name, type, wants };
+    },
+  );
 
 const fileSchema = z.strictObject({
   version: z.literal("1", "this release reads version 1 only").optional(),
@@ -61,10 +65,18 @@ export function parseDestinations(origin: string, source: string): Destination[]
   }
   if (documents.length > 1) refuse("it has several YAML documents; put every destination in one list");
   const parsed = fileSchema.safeParse(documents[0] ?? {}, { error: wordingOf });
-  if (parsed.success) return parsed.data.destinations;
+  if (parsed.success) {
+    const entries = valueAt(documents[0], ["destinations"]) as readonly unknown[];
+    return parsed.data.destinations.map((one, index) => ({ ...one, seal: sealWith(JSON.stringify(entries[index])) }));
+  }
   // A mistyped key also leaves the right one missing, and says more.
   parsed.error.issues.sort((a, b) => Number(b.code === "unrecognized_keys") - Number(a.code === "unrecognized_keys"));
   return refuse(describeIssue(parsed.error));
+}
+
+/** The key is the destination's whole entry, which holds its secrets. */
+function sealWith(key: string): Destination["seal"] {
+  return (text) => createHmac("sha256", key).update(text).digest("base64url").slice(0, SEAL_CHARS);
 }
 
 function wordingOf(issue: z.core.$ZodRawIssue): string | undefined {

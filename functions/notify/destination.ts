@@ -25,7 +25,7 @@ export interface Commit {
 export interface Provider {
   /** The transitions that it is told unless the file says otherwise. */
   readonly events: readonly TransitionType[];
-  /** Whether it has anything to say about a transition. By default it has. */
+  /** Whether it has anything to say about a transition, given what came before and after. By default it has. */
   wants?(notice: Notice): boolean;
   /** One request at a time, `gapMs` apart, after a first `burst`. Without it, several go at once. */
   readonly pace?: { readonly gapMs: number; readonly burst: number };
@@ -44,6 +44,8 @@ export interface Destination extends Omit<Provider, "events" | "wants"> {
   readonly name: string;
   readonly type: string;
   wants(notice: Notice): boolean;
+  /** Signs a text, so that whoever may edit a record cannot speak for the destination. */
+  seal(text: string): string;
 }
 
 export type Obstacle =
@@ -51,10 +53,10 @@ export type Obstacle =
   | "unavailable"
   /** It asks us to slow down. */
   | "throttled"
-  /** It refuses this source's messages, and may take others. */
-  | "refused"
-  /** It will never take this message. */
-  | "rejected";
+  /** It takes none of this source's messages until someone changes a setting, and may take others. */
+  | "forbidden"
+  /** It finds fault with this message, and may take the next. */
+  | "refused";
 
 /** Its message is in our own words: it has no address, and nothing that the service said. */
 export class Undelivered extends Problem {

@@ -1,5 +1,6 @@
 import { isIPv4 } from "node:net";
 import * as z from "zod";
+import { destinationName } from "../../events/notification.ts";
 import { TRANSITION_TYPES } from "../../events/record.ts";
 import { namespaceName } from "../../events/scope.ts";
 import { messageOf } from "../lib/errors.ts";
@@ -46,7 +47,7 @@ const selector = z.string().transform((text, context) => {
 });
 
 export const common = {
-  name: z.string().regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "give 1 to 63 of A-Z, a-z, 0-9, dot, dash and underscore"),
+  name: destinationName,
   workspaces: oneOrMore(namespaceName).optional(),
   selector: selector.optional(),
   events: oneOrMore(z.enum(TRANSITION_TYPES)).optional(),

@@ -3,10 +3,13 @@ import { lastSequence } from "../../events/record.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { pause } from "../lib/timing.ts";
 import type { Destination } from "./destination.ts";
-import { isUnrouted, queuesOf } from "./ledger.ts";
-import { PARALLEL_WRITES, Round, type RoundOptions } from "./round.ts";
-import { type Audience, isRemoved, routed } from "./routing.ts";
+import { hasWork, recordedAt } from "./ledger.ts";
+import { type Queue, queueOf, unverifiedQueues } from "./queue.ts";
+import { Round, type RoundOptions, reportDrops, WRITES } from "./round.ts";
+import { type Audience, type Drop, isNew, type Routing, routed } from "./routing.ts";
 
+/** A record that has not changed is routed again after this, since what it owes grows old. */
+const ROUTE_AGAIN_MS = 60_000;
 /** A wait for a rate limit that is not worth a timer, or another invocation. */
 const SHORT_WAIT_MS = 2000;
 
@@ -27,64 +30,94 @@ export interface NotifierOptions extends RoundOptions {
 export class Notifier {
   readonly #options: NotifierOptions;
   #audience: Audience = new Map();
+  #routedAt = new WeakMap<FleetRollout, number>();
 
   constructor(options: NotifierOptions) {
     this.#options = options;
   }
 
-  /** For each destination that is owed something, when `send` has work. */
-  dueTimes(): Map<string, number> {
-    const queues = queuesOf(this.#options.records.all());
-    const times = [...this.#audience.keys()].map(({ name }) => [name, queues.get(name)?.dueAt ?? Infinity] as const);
-    return new Map(times.filter(([, at]) => Number.isFinite(at)));
+  get destinations(): Destination[] {
+    return [...this.#audience.keys()];
   }
 
-  /** Notes in each record who is owed its new transitions. A record that fails holds up no other. */
+  /** When `send` has work for the destination; infinite if it is owed nothing. */
+  dueAt(destination: Destination): number {
+    return this.#dueAt(queueOf(this.#options.records.all(), destination));
+  }
+
+  /** Notes in each record who is owed its new transitions. It fails only where the file or a source cannot be read. */
   async route(): Promise<void> {
-    const { records, configuration, stopping, log } = this.#options;
+    const { records, configuration, log } = this.#options;
     // The records before the file: a transition is then never matched against a file that is older than itself.
     const all = records.all().filter(({ status }) => status);
     const { destinations, changedAt } = await configuration();
-    const queues = queuesOf(all);
+    const queues = unverifiedQueues(all);
     const earlier = new Map([...this.#audience].map(([{ name }, addedAt]) => [name, addedAt]));
-    const addedAt = ({ name }: Destination): number => queues.get(name)?.addedAt ?? earlier.get(name) ?? changedAt;
+    // A record can show that a destination is older than we know, and never that it is newer.
+    const addedAt = ({ name }: Destination): number =>
+      Math.min(queues.get(name)?.addedAt ?? Number.POSITIVE_INFINITY, earlier.get(name) ?? changedAt);
     const audience: Audience = new Map(destinations.map((one) => [one, addedAt(one)]));
+    if (destinations.length !== earlier.size || destinations.some((one) => !this.#audience.has(one)))
+      this.#routedAt = new WeakMap();
     this.#audience = audience;
 
-    const stale = new Set(all.filter(isUnrouted));
-    // A new destination is noted in one record at once, so that the next process knows when it was added.
-    if (all[0] && destinations.some(({ name }) => !queues.has(name))) stale.add(all[0]);
     for (const [name, { debts, addedAt }] of queues) {
-      if (debts.length === 0 || !isRemoved({ name, addedAt }, audience)) continue;
+      if (debts.length === 0 || isNew(addedAt) || destinations.some((one) => one.name === name)) continue;
       log("info", "forgetting what a removed destination was owed", { destination: name, sources: debts.length });
-      for (const { record } of debts) stale.add(record);
     }
-
-    const failures: unknown[] = [];
-    const route = async (seen: FleetRollout): Promise<void> => {
-      if (stopping.aborted) return;
-      const source = await records.sourceOf(seen);
-      await records.edit(seen, (now) =>
-        routed(now, source, audience, Math.min(lastSequence(seen.status), lastSequence(now.status))),
-      );
-    };
-    await pMap(stale, (record) => route(record).catch((error) => failures.push(error)), {
-      concurrency: PARALLEL_WRITES,
-    });
-    if (failures.length > 0) throw failures[0];
+    // Another replica may have routed recent transitions without knowing a new destination.
+    const lookBackTo = Math.min(...[...audience.values()].filter(isNew));
+    const stale = all.filter(
+      (record) =>
+        (this.#routedAt.get(record) ?? 0) < Date.now() - ROUTE_AGAIN_MS &&
+        (hasWork(record) || recordedAt(record, lastSequence(record.status)) >= lookBackTo),
+    );
+    // A new destination is noted in one record at once, so that the next process knows when it was added.
+    const noted = destinations.filter(({ name }) => !queues.has(name));
+    const keeper = noted.length > 0 ? all.find((record) => !records.failureOf(record)) : undefined;
+    const route = (record: FleetRollout): Promise<void> =>
+      this.#route(record, { audience, noted: record === keeper ? noted : [] });
+    await pMap(new Set(keeper ? [keeper, ...stale] : stale), route, WRITES);
   }
 
-  /** Sends one destination all that is due. It fails for the API server, and never for the destination. */
+  /** Sends one destination all that is due. It fails only where a source cannot be read. */
   async send(name: string): Promise<void> {
     const { records, stopping } = this.#options;
     while (!stopping.aborted) {
-      const destination = [...this.#audience.keys()].find((one) => one.name === name);
-      const queue = queuesOf(records.all()).get(name);
-      if (!destination || !queue) return;
-      const waitMs = queue.dueAt - Date.now();
-      if (waitMs > (queue.dueAt === queue.pause.until ? SHORT_WAIT_MS : 0)) return;
+      const destination = this.destinations.find((one) => one.name === name);
+      if (!destination) return;
+      const queue = queueOf(records.all(), destination);
+      const dueAt = this.#dueAt(queue);
+      const waitMs = dueAt - Date.now();
+      if (waitMs > (dueAt === queue.pause.until ? SHORT_WAIT_MS : 0)) return;
       if (waitMs > 0) await pause(waitMs, stopping);
       else if (!(await new Round(destination, queue, this.#options).run())) return;
     }
+  }
+
+  async #route(seen: FleetRollout, routing: Pick<Routing, "audience" | "noted">): Promise<void> {
+    const { records, stopping } = this.#options;
+    if (stopping.aborted || (records.failureOf(seen)?.retryAt ?? 0) > Date.now()) return;
+    const source = await records.sourceOf(seen);
+    let drops: readonly Drop[] = [];
+    const after = await records.edit(seen, (now) => {
+      const last = Math.min(lastSequence(seen.status), lastSequence(now.status));
+      const result = routed(now, { ...routing, source, last });
+      // After a lost answer we are asked again, of a record from which they have gone.
+      if (result.drops.length > 0) drops = result.drops;
+      return result.notified;
+    });
+    if (!after) return;
+    this.#routedAt.set(seen, Date.now());
+    reportDrops(this.#options, seen, drops);
+  }
+
+  #dueAt({ debts, heldUntil }: Queue): number {
+    const { records } = this.#options;
+    const times = debts.map(({ record, dueAt }) => Math.max(dueAt, records.failureOf(record)?.retryAt ?? 0));
+    return Math.max(
+      times.reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY),
+      heldUntil,
+    );
   }
 }

@@ -1,6 +1,6 @@
 import { GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
-import type { RecordJob } from "../lib/reconcile/record-slice.ts";
 import type { Entry, SliceReport } from "../lib/reconcile/report.ts";
+import type { Job } from "../lib/reconcile/slice.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
@@ -25,10 +25,10 @@ const FIRST_START_MS = 10 * 60_000;
  * One invocation. It watches every record while it works, whatever the event was about: a group of failures, another
  * invocation's claim and a rate limit all span records.
  */
-export async function reconcile(job: RecordJob, read: () => Promise<Configuration>): Promise<SliceReport> {
+export async function reconcile(job: Job, read: () => Promise<Configuration>): Promise<SliceReport> {
   const { client, scope, signal, dryRun, log = () => {} } = job;
   const store = new Store();
-  const records = new Records(client, store, signal);
+  const records = new Records(client, store, log, signal);
   const configuration = async (): Promise<Configuration> => {
     const isFirstStart = !isInUse(records.all());
     const { destinations, changedAt } = await read();
@@ -57,7 +57,7 @@ export async function reconcile(job: RecordJob, read: () => Promise<Configuratio
     }
     // A dry run still proves that the secret can be read, and has no mistake.
     await (dryRun ? read() : deliver(notifier, records, stopping.signal));
-    const entries = owing.map((before) => recordEntry(before, table.get(before), dryRun));
+    const entries = owing.map((before) => recordEntry(before, table.get(before), records.failureOf(before), dryRun));
     return reportOf(records.all(), [...entries, ...dropped.values()]);
   } finally {
     clearTimeout(deadline);
@@ -71,7 +71,8 @@ async function deliver(notifier: Notifier, records: Records, stopping: AbortSign
   const theirs = new Set(records.all().flatMap(waitsOf));
   await routeAndSend(notifier);
   const ours = new Set(records.all().flatMap(waitsOf));
-  const dueAt = Math.min(...[...notifier.dueTimes().values()].filter((at) => ours.has(at) && !theirs.has(at)));
+  const times = notifier.destinations.map((destination) => notifier.dueAt(destination));
+  const dueAt = Math.min(...times.filter((at) => ours.has(at) && !theirs.has(at)));
   if (dueAt > Date.now() + MAX_WAIT_MS) return;
   // A timer can fire a moment early.
   await pause(Math.max(dueAt - Date.now(), 0) + 5, stopping);
@@ -81,7 +82,7 @@ async function deliver(notifier: Notifier, records: Records, stopping: AbortSign
 /** Does all that it can before it fails. */
 async function routeAndSend(notifier: Notifier): Promise<void> {
   const routing = await Promise.allSettled([notifier.route()]);
-  const sending = await Promise.allSettled([...notifier.dueTimes().keys()].map((name) => notifier.send(name)));
+  const sending = await Promise.allSettled(notifier.destinations.map(({ name }) => notifier.send(name)));
   for (const result of [...routing, ...sending]) if (result.status === "rejected") throw result.reason;
 }
 

@@ -1,21 +1,36 @@
 import { isDeepStrictEqual } from "node:util";
 import * as z from "zod";
 import { type Notified, notifiedSchema } from "../../events/notification.ts";
+import { messageOf } from "../lib/errors.ts";
 import { GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import { isFailure } from "../lib/kube/api-error.ts";
 import type { KubeClient } from "../lib/kube/client.ts";
 import { type ObjectRef, refKey } from "../lib/kube/kind.ts";
 import { isOlder, parseObject } from "../lib/kube/model.ts";
+import type { Log } from "../lib/reconcile/result-log.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../lib/record/fleet-rollout.ts";
+import { patchRecord } from "../lib/record/write.ts";
 import type { Store } from "../lib/store/store.ts";
 import type { Table } from "../lib/store/table.ts";
-import { backoffMs, pause } from "../lib/timing.ts";
-import { notifiedOf } from "./ledger.ts";
+import { type Backoff, backoffMs, pause, waitAfter } from "../lib/timing.ts";
+import { hasWork, notifiedOf } from "./ledger.ts";
 
-const MAX_TRIES = 8;
+const MAX_CONFLICTS = 8;
+/** For a write that others wait behind, and for one without which a message would be sent again. */
+const RETRIES = { usual: 1, persistent: 8 };
 const MAX_CATCH_UP_MS = 1000;
 const MAX_BACKOFF_MS = 4000;
+const SET_ASIDE: Backoff = { firstMs: 1000, factor: 4, maxMs: 2 * 60_000 };
+
+/** Of a record that could not be written, and is set aside so that it holds up no other. */
+export interface Failure {
+  readonly record: FleetRollout;
+  readonly error: unknown;
+  /** How many times in a row. */
+  readonly count: number;
+  readonly retryAt: number;
+}
 
 /** Undefined leaves the record as it is. It may be asked again, of a newer record, or of one that it has changed. */
 export type Change = (record: FleetRollout) => Notified | undefined;
@@ -26,15 +41,31 @@ export class Records {
   readonly #store: Store;
   readonly #table: Table<FleetRollout>;
   readonly #signal: AbortSignal;
+  readonly #log: Log;
   readonly #edits = new Map<string, Promise<unknown>>();
-  /** By uid, the sources that the store lacked. */
-  readonly #fetched = new Map<string, Source | undefined>();
+  readonly #failures = new Map<string, Failure>();
+  /** The sources that the store lacked, each asked for once for each status of its record. */
+  readonly #fetched = new Map<string, { readonly at: string | undefined; readonly source: Source | undefined }>();
 
-  constructor(client: KubeClient, store: Store, signal: AbortSignal) {
+  constructor(client: KubeClient, store: Store, log: Log, signal: AbortSignal) {
     this.#client = client;
     this.#store = store;
     this.#table = store.table(FLEET_ROLLOUT);
+    this.#log = log;
     this.#signal = signal;
+  }
+
+  failureOf(record: FleetRollout): Failure | undefined {
+    return this.#failures.get(refKey(record));
+  }
+
+  /** Those that still keep something from being sent. */
+  failures(): Failure[] {
+    for (const [key, { record }] of this.#failures) {
+      const now = this.#table.get(record);
+      if (!now || !hasWork(now)) this.#failures.delete(key);
+    }
+    return [...this.#failures.values()];
   }
 
   all(): FleetRollout[] {
@@ -49,62 +80,77 @@ export class Records {
   }
 
   /** Undefined when it has been deleted. Only the API server can say so, since a watch may lag. */
-  async sourceOf({ status, sourceUid }: FleetRollout): Promise<Source | undefined> {
+  async sourceOf(record: FleetRollout): Promise<Source | undefined> {
+    const { status } = record;
     if (!status) return undefined;
     const model = status.kind === "HelmOp" ? HELM_OP : GIT_REPO;
     const stored = this.#store.table(model).get(status);
-    if (stored?.uid === sourceUid) return stored;
-    if (!this.#fetched.has(sourceUid)) {
+    if (stored || status.deletedAt) return stored;
+    const key = refKey(record);
+    if (this.#fetched.get(key)?.at !== status.updatedAt) {
       const raw = await this.#client.get(model, status, this.#signal);
-      const source = raw === undefined ? undefined : parseObject(model, raw);
-      this.#fetched.set(sourceUid, source?.uid === sourceUid ? source : undefined);
+      this.#fetched.set(key, { at: status.updatedAt, source: raw === undefined ? undefined : parseObject(model, raw) });
     }
-    return this.#fetched.get(sourceUid);
+    return this.#fetched.get(key)?.source;
   }
 
-  /** Changes `status.notified` under the record's lock. Returns the record as it then is, unless it is gone. */
-  async edit(planned: FleetRollout, change: Change): Promise<FleetRollout | undefined> {
+  /**
+   * Changes `status.notified` under the record's lock. Returns the record as it then is, unless it is gone or cannot be
+   * written. Never rejects.
+   */
+  async edit(
+    planned: FleetRollout,
+    change: Change,
+    effort: keyof typeof RETRIES = "usual",
+  ): Promise<FleetRollout | undefined> {
     // One at a time for each record, so that our own destinations do not conflict.
     const key = refKey(planned);
-    const next = (): Promise<FleetRollout | undefined> => this.#edit(planned, change);
-    const edit = (this.#edits.get(key) ?? Promise.resolve()).then(next, next);
+    const edit = (this.#edits.get(key) ?? Promise.resolve())
+      .then(() => this.#edit(planned, change, RETRIES[effort]))
+      .catch((error: unknown) => this.#setAside(planned, error));
     this.#edits.set(key, edit);
-    try {
-      return await edit;
-    } finally {
-      if (this.#edits.get(key) === edit) this.#edits.delete(key);
+    const record = await edit;
+    if (this.#edits.get(key) === edit) this.#edits.delete(key);
+    return record;
+  }
+
+  async #edit(planned: FleetRollout, change: Change, retries: number): Promise<FleetRollout | undefined> {
+    for (let [conflicts, failures] = [0, 0]; ; ) {
+      const tries = conflicts + failures;
+      try {
+        const record = tries === 0 ? this.#table.get(planned) : await this.#read(planned);
+        if (!record?.status || record.uid !== planned.uid) return undefined;
+        const notified = change(record);
+        if (!notified || isDeepStrictEqual(notified, notifiedOf(record))) return record;
+        const stored = await patchRecord(this.#client, record, { notified: z.encode(notifiedSchema, notified) });
+        this.#failures.delete(refKey(record));
+        return this.#keep(stored);
+      } catch (error) {
+        const isConflict = isFailure(error, "conflict");
+        const isSpent = isConflict ? ++conflicts > MAX_CONFLICTS : ++failures > retries;
+        if (isSpent || this.#signal.aborted || isFailure(error, "denied", "refused")) throw error;
+        if (tries > 1 || !isConflict) await pause(backoffMs(tries, MAX_BACKOFF_MS), this.#signal);
+      }
     }
   }
 
-  async #edit(planned: FleetRollout, change: Change): Promise<FleetRollout | undefined> {
-    for (let tries = 0; ; tries++) {
-      try {
-        const record = tries === 0 ? this.#table.get(planned) : await this.#read(planned);
-        if (!record?.status || record.sourceUid !== planned.sourceUid) return undefined;
-        const notified = change(record);
-        if (!notified || isDeepStrictEqual(notified, notifiedOf(record))) return record;
-        const patch = {
-          metadata: { resourceVersion: record.resourceVersion },
-          status: { notified: z.encode(notifiedSchema, notified) },
-        };
-        return this.#keep(await this.#client.patch(FLEET_ROLLOUT, record, undefined, patch, this.#signal));
-      } catch (error) {
-        if (tries === MAX_TRIES || this.#signal.aborted || isFailure(error, "denied", "refused")) throw error;
-        if (tries > 1 || !isFailure(error, "conflict")) await pause(backoffMs(tries, MAX_BACKOFF_MS), this.#signal);
-      }
-    }
+  #setAside(record: FleetRollout, error: unknown): undefined {
+    const count = (this.failureOf(record)?.count ?? 0) + 1;
+    this.#failures.set(refKey(record), { record, error, count, retryAt: Date.now() + waitAfter(count, SET_ASIDE) });
+    const { namespace, name } = record;
+    if (!this.#signal.aborted)
+      this.#log("warn", "notifications wait for a record", { namespace, name, reason: messageOf(error) });
   }
 
   async #read(ref: ObjectRef): Promise<FleetRollout | undefined> {
     const known = this.#table.get(ref);
     const raw = await this.#client.get(FLEET_ROLLOUT, ref, this.#signal);
-    if (raw) return this.#keep(raw);
+    if (raw) return this.#keep(parseObject(FLEET_ROLLOUT, raw));
     if (this.#table.get(ref) === known) this.#table.delete(ref);
     return undefined;
   }
 
-  #keep(raw: unknown): FleetRollout {
-    const record = parseObject(FLEET_ROLLOUT, raw);
+  #keep(record: FleetRollout): FleetRollout {
     // A reply must not bring back a record whose deletion the watch has delivered meanwhile.
     if (this.#table.get(record)) this.#table.put(record);
     return record;

@@ -1,15 +1,26 @@
-import type { Delivery } from "../../events/notification.ts";
+import { type Backoff, waitAfter } from "../lib/timing.ts";
 import type { Destination, Undelivered } from "./destination.ts";
+import type { Owed, Pause } from "./queue.ts";
 
-type Pause = NonNullable<Delivery["pause"]>;
-type Owed = NonNullable<Delivery["owed"]>;
+// The whole policy for what a destination does not take. A provider only says which obstacle it has met.
 
 const FIRST_MS = 1000;
 /** A pause grows to this many times the first. */
 const MAX_PAUSE_GROWTH = 30;
-const MAX_RETRY_AFTER_MS = 3_600_000;
-/** Longer than the destination's pause, so that one message which always fails leaves turns for the others. */
-const MAX_RETRY_MS = { unavailable: 60_000, refused: 900_000 };
+export const MAX_PAUSE_MS = 60 * 60_000;
+export const MAX_RETRY_MS = 15 * 60_000;
+/** The source's later messages wait behind one that is refused, so it is given up within half a minute. */
+const MAX_REFUSALS = 4;
+const REFUSED: Backoff = { firstMs: FIRST_MS, factor: 4, maxMs: MAX_RETRY_MS };
+const FORBIDDEN: Backoff = { firstMs: FIRST_MS, maxMs: MAX_RETRY_MS };
+
+/**
+ * Longer than the destination's pause, so that a message which always fails leaves turns for the others. Each try
+ * writes its record twice, so over hours the gaps grow from one minute to five.
+ */
+function outage(failures: number): Backoff {
+  return { firstMs: FIRST_MS, maxMs: Math.min(Math.max(failures * 5000, 60_000), 5 * 60_000) };
+}
 
 /** When the destination may be asked again, after a round of requests of which these failed. */
 export function pauseAfter(
@@ -23,17 +34,28 @@ export function pauseAfter(
   const paced = pace ? Math.max(before.until, now - pace.burst * pace.gapMs) + pace.gapMs : now;
   const general = failed.filter(({ obstacle }) => obstacle === "unavailable" || obstacle === "throttled");
   const failures = general.length > 0 ? before.failures + 1 : 0;
-  const growth = Math.min(2 ** before.failures, MAX_PAUSE_GROWTH);
-  const waits = general.map(({ obstacle, retryAfterMs }) =>
-    Math.min(retryAfterMs ?? growth * (obstacle === "throttled" ? throttledMs : FIRST_MS), MAX_RETRY_AFTER_MS),
-  );
+  const waits = general.map(({ obstacle, retryAfterMs }) => {
+    const firstMs = obstacle === "throttled" ? throttledMs : FIRST_MS;
+    return Math.min(retryAfterMs ?? waitAfter(failures, { firstMs, maxMs: MAX_PAUSE_GROWTH * firstMs }), MAX_PAUSE_MS);
+  });
   // Always later than the one before, since the latest is the one that holds.
-  return { until: Math.ceil(Math.max(before.until + 1, paced, ...waits.map((ms) => now + ms))), failures };
+  const until = Math.ceil(Math.max(before.until + 1, paced, ...waits.map((ms) => now + ms)));
+  return { until, forMs: Math.max(until - now, 0), failures };
 }
 
-/** When a message that failed is tried again. A rate limit is no fault of the message, which keeps its place. */
-export function retryOf(owed: Owed, { obstacle }: Undelivered, now: number): Owed {
-  if (obstacle !== "unavailable" && obstacle !== "refused") return owed;
-  const waitMs = Math.min(FIRST_MS * 2 ** owed.failures, MAX_RETRY_MS[obstacle]);
-  return { sequence: owed.sequence, notBefore: now + waitMs, failures: owed.failures + 1 };
+/** What is owed after a failure. Undefined where the message is given up. */
+export function retryOf(owed: Owed, { obstacle }: Undelivered, now: number): Owed | undefined {
+  // A rate limit is no fault of the message, which keeps its place.
+  if (obstacle === "throttled") return owed;
+  const failures = owed.failures + 1;
+  if (obstacle !== "refused")
+    return {
+      ...owed,
+      failures,
+      notBefore: now + waitAfter(failures, obstacle === "forbidden" ? FORBIDDEN : outage(failures)),
+    };
+  const refusals = (owed.refusals ?? 0) + 1;
+  return refusals < MAX_REFUSALS
+    ? { ...owed, failures, refusals, notBefore: now + waitAfter(refusals, REFUSED) }
+    : undefined;
 }

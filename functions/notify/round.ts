@@ -1,28 +1,27 @@
-import { randomUUID } from "node:crypto";
+import { randomBytes } from "node:crypto";
 import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
-import type { Delivery } from "../../events/notification.ts";
 import type { NonEmpty } from "../lib/collections.ts";
-import type { Source } from "../lib/fleet/source.ts";
-import { byBytes } from "../lib/json.ts";
-import { refKey } from "../lib/kube/kind.ts";
 import type { Log } from "../lib/reconcile/result-log.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { attempt, SEND_DEADLINE_MS } from "./attempt.ts";
 import { type Destination, type Notice, Undelivered } from "./destination.ts";
-import { type Debt, deliveryOf, notifiedOf, type Queue, queuesOf, recordedAt, withDelivery } from "./ledger.ts";
+import { deliveryOf, notifiedOf, withDelivery } from "./ledger.ts";
+import { type Claim, claimOn, type Debt, MAX_CLAIM_MS, type Pause, type Queue, queueOf, sealed } from "./queue.ts";
 import type { Records } from "./records.ts";
 import { pauseAfter, retryOf } from "./retry.ts";
-import { noticesFor, owedFor } from "./routing.ts";
+import { type Drop, noticesFor, overflowOf, owedFor } from "./routing.ts";
+import { type Item, inTurns } from "./turns.ts";
 
 /** How long a killed process holds a destination up. */
 const CLAIM_MS = 30_000;
 /** A claim lasts longer by this for each further write, as when many records share a message. */
 const WRITE_MS = 50;
+const MAX_SHARING = (MAX_CLAIM_MS - CLAIM_MS) / (2 * WRITE_MS);
 /** For slow writes, and for clocks that differ. */
 const MARGIN_MS = 5000;
 const PARALLEL_MESSAGES = 8;
-export const PARALLEL_WRITES = 8;
+export const WRITES = { concurrency: 8 };
 
 const LEVELS = { sent: "info", failed: "warn", dropped: "error" } as const;
 
@@ -37,15 +36,17 @@ export interface RoundOptions {
   readonly signal: AbortSignal;
 }
 
-/** A debt, with what would pay it. */
-interface Item {
-  readonly debt: Debt;
-  readonly source: Source | undefined;
-  /** Undefined when the destination no longer wants anything that the record has. */
-  readonly notice: Notice | undefined;
+/** A debt, with the notice that would pay it. */
+interface Payment extends Item {
+  readonly notice: Notice;
 }
 
-type Claim = NonNullable<Delivery["claim"]>;
+export function reportDrops({ log, count }: RoundOptions, record: FleetRollout, drops: readonly Drop[]): void {
+  for (const drop of drops) {
+    log("error", "notification dropped", { ...record.owners[0], ...drop });
+    count(drop.destination, "dropped", drop.transitions);
+  }
+}
 
 /**
  * One round for one destination: claims the records that are next in its queue, sends, and marks them. Its safeguards
@@ -62,36 +63,30 @@ export class Round {
     this.#options = options;
   }
 
-  /** Returns false if it could send nothing, as when another process was quicker. */
+  /** Returns whether another round could get further, which it cannot when another process was quicker. */
   async run(): Promise<boolean> {
     const [first, ...others] = await this.#next();
     if (!first) return false;
-    if (!first.notice) return this.#pass(first);
 
     const writesMs = WRITE_MS * others.length;
-    const claim = { by: randomUUID(), until: Date.now() + CLAIM_MS + 2 * writesMs };
+    const until = Date.now() + CLAIM_MS + 2 * writesMs;
+    const claim = sealed(this.#destination, { by: randomBytes(6).toString("base64url"), until });
     // Nearly always every process has the same first record, so its lock decides who sends.
     const held = await this.claim(first, claim);
-    if (!held) return false;
+    if (!held) return (this.#options.records.failureOf(first.debt.record)?.retryAt ?? 0) > Date.now();
     if (!(await this.isAlone(held, claim))) return this.#release(held, claim);
     const claimBy = Date.now() + MARGIN_MS + writesMs;
-    const tryToClaim = async (item: Item): Promise<boolean> =>
-      Date.now() < claimBy && (await this.claim(item, claim).catch(() => undefined)) !== undefined;
-    const won = await pMap(others, tryToClaim, { concurrency: PARALLEL_WRITES });
-    const claimed = [first, ...others.filter((_, index) => won[index])];
+    const won = await pMap(others, async (one) => Date.now() < claimBy && (await this.claim(one, claim)), WRITES);
+    const claimed: NonEmpty<Payment> = [first, ...others.filter((_, index) => won[index])];
     if (!this.mayStillSend(claim)) return false;
 
-    const messages = this.#destination.grouping ? [claimed] : claimed.map((item) => [item]);
-    const results = await Promise.all(messages.map((items) => this.#send(items)));
+    const messages = this.#destination.grouping ? [claimed] : claimed.map((one): NonEmpty<Payment> => [one]);
+    const results = await Promise.all(messages.map((payments) => this.#send(payments)));
     const now = Date.now();
     const failed = results.filter((failure) => failure !== undefined);
-    const pause = pauseAfter(this.#destination, this.#queue.pause, failed, now);
-    const marks = messages.flatMap((items, index) =>
-      items.map((item) => () => this.mark(item, claim, results[index], pause, now)),
-    );
-    await pMap(marks, (mark) => mark(), { concurrency: PARALLEL_WRITES, stopOnError: false }).catch(
-      ({ errors }: AggregateError) => Promise.reject(errors[0]),
-    );
+    const pause = sealed(this.#destination, pauseAfter(this.#destination, this.#queue.pause, failed, now));
+    const marks = messages.flatMap((payments, index) => payments.map((one) => [one, results[index]] as const));
+    await pMap(marks, ([one, failure]) => this.mark(one, claim, failure, pause, now), WRITES);
     return true;
   }
 
@@ -110,10 +105,8 @@ export class Round {
   async isAlone(held: FleetRollout, claim: Claim): Promise<boolean> {
     const { records } = this.#options;
     await records.catchUpWith(held);
-    const { debts, pause } = queuesOf(records.all()).get(this.#destination.name) ?? this.#queue;
-    const isRival = ({ delivery: { claim: other } }: Debt): boolean =>
-      other !== undefined && other.by !== claim.by && other.until > Date.now();
-    return pause.until <= this.#queue.pause.until && !debts.some(isRival);
+    const { claims, pause } = queueOf(records.all(), this.#destination);
+    return pause.until <= this.#queue.pause.until && claims.every(({ by }) => by === claim.by);
   }
 
   async #release(held: FleetRollout, { by }: Claim): Promise<false> {
@@ -132,82 +125,74 @@ export class Round {
   }
 
   async mark(
-    item: Item,
+    payment: Payment,
     claim: Claim,
     failure: Undelivered | undefined,
-    pause: Queue["pause"],
+    pause: Pause,
     now: number,
   ): Promise<void> {
-    await this.#options.records.edit(item.debt.record, (record) => {
-      const {
-        claim: held,
-        owed: before,
-        ...delivery
-      } = deliveryOf(record, this.#destination.name) ?? item.debt.delivery;
+    const { debt, source, notice } = payment;
+    const { sequence } = notice.transition;
+    const change: Parameters<Records["edit"]>[1] = (record) => {
+      const { name, addedAt, claim: held, owed: before } = deliveryOf(record, this.#destination.name) ?? debt.delivery;
       if (held?.by !== claim.by || !before) return undefined;
       const owed =
-        failure && failure.obstacle !== "rejected"
-          ? retryOf(before, failure, now)
-          : owedFor(
-              this.#destination,
-              this.#firstWanted(record, item.source, (item.notice?.transition.sequence ?? 0) + 1),
-            );
-      return withDelivery(record, { ...delivery, pause, ...(owed && { owed }) });
-    });
+        (failure && retryOf({ ...before, sequence }, failure, now)) ??
+        owedFor(this.#destination, this.#firstWanted(record, source, sequence + 1));
+      return withDelivery(record, { name, addedAt, pause, ...(owed && { owed }) });
+    };
+    await this.#options.records.edit(debt.record, change, "persistent");
+    reportDrops(this.#options, debt.record, overflowOf(debt.record, this.#destination.name, debt.owed.sequence));
   }
 
-  /** What has failed least goes first, and then what is oldest. */
-  async #next(): Promise<Item[]> {
+  /** What to send now. A debt that nothing would pay is left for routing to clear. */
+  async #next(): Promise<Payment[]> {
     const { grouping, pace } = this.#destination;
-    const now = Date.now();
-    const debts = this.#queue.debts
-      .map((debt) => ({ debt, at: recordedAt(debt.record, debt.sequence), key: refKey(debt.record) }))
-      .sort((a, b) => a.debt.failures - b.debt.failures || a.at - b.at || byBytes(a.key, b.key))
-      .map(({ debt }) => debt);
-    const due = debts.filter(({ notBefore }) => notBefore <= now);
-    const itemsOf = (some: readonly Debt[]): Promise<Item[]> =>
-      pMap(some, (debt) => this.#itemOf(debt), { concurrency: PARALLEL_WRITES });
+    const { debts, pause, lastSent } = this.#queue;
+    const [{ records }, now] = [this.#options, Date.now()];
+    const itemOf = async (debt: Debt): Promise<Item> => ({ debt, source: await records.sourceOf(debt.record) });
+    const free = debts.filter(
+      (debt) => !claimOn(debt.delivery, now) && (records.failureOf(debt.record)?.retryAt ?? 0) <= now,
+    );
+    const items = await pMap(free, itemOf, WRITES);
+    const isWritable = ({ debt }: Item): boolean => !records.failureOf(debt.record);
+    const ordered = inTurns(
+      items.filter(({ debt }) => debt.dueAt <= now),
+      lastSent && (await records.sourceOf(lastSent)),
+    );
 
-    const [first] = await itemsOf(due.slice(0, 1));
-    if (!first?.notice) return first ? [first] : [];
-    if (grouping) {
-      const key = grouping.keyOf(first.notice);
-      const others = await itemsOf(debts.filter((debt) => debt !== first.debt));
-      return [first, ...others.filter(({ notice }) => notice && grouping.keyOf(notice) === key)];
-    }
     // One request is enough to learn whether a destination is back.
-    const alone = pace !== undefined || this.#queue.pause.failures > 0;
-    return [first, ...(await itemsOf(due.slice(1, alone ? 1 : PARALLEL_MESSAGES))).filter(({ notice }) => notice)];
+    const most = grouping || pace || pause.failures > 0 ? 1 : PARALLEL_MESSAGES;
+    const next: Payment[] = [];
+    for (const item of [...ordered.filter(isWritable), ...ordered.filter((one) => !isWritable(one))]) {
+      if (next.push(...this.#paying(item)) === most) break;
+    }
+
+    // One that has been refused goes alone, since it may be what spoilt a shared message.
+    const [first] = next;
+    if (!grouping || !first || first.debt.owed.refusals) return next;
+    const key = grouping.keyOf(first.notice);
+    const others = items.filter((one) => one.debt !== first.debt && !one.debt.owed.refusals && isWritable(one));
+    const alike = others.flatMap((item) => this.#paying(item)).filter(({ notice }) => grouping.keyOf(notice) === key);
+    return [first, ...alike.slice(0, MAX_SHARING)];
   }
 
-  async #itemOf(debt: Debt): Promise<Item> {
-    const source = await this.#options.records.sourceOf(debt.record);
-    return { debt, source, notice: this.#firstWanted(debt.record, source, debt.sequence) };
+  #paying(item: Item): Payment[] {
+    const notice = this.#firstWanted(item.debt.record, item.source, item.debt.owed.sequence);
+    return notice ? [{ ...item, notice }] : [];
   }
 
-  #firstWanted(record: FleetRollout, source: Source | undefined, from: number): Notice | undefined {
+  #firstWanted(record: FleetRollout, source: Item["source"], from: number): Notice | undefined {
     return noticesFor(this.#destination, record, source, [from, notifiedOf(record).routed])[0];
   }
 
-  /** Clears a debt that has nothing to send. */
-  async #pass({ debt }: Item): Promise<boolean> {
-    const { owed: _, claim: __, ...paid } = debt.delivery;
-    const after = await this.#options.records.edit(debt.record, (record) => {
-      const isSame = isDeepStrictEqual(notifiedOf(record), notifiedOf(debt.record));
-      return isSame ? withDelivery(record, paid) : undefined;
-    });
-    if (!after || deliveryOf(after, paid.name)?.owed) return false;
-    this.#noteOverflow(debt);
-    return true;
-  }
-
-  async #send(items: readonly Item[]): Promise<Undelivered | undefined> {
+  async #send(payments: NonEmpty<Payment>): Promise<Undelivered | undefined> {
     const { log, count, signal } = this.#options;
     const destination = this.#destination;
-    const notices = items.flatMap(({ notice }) => notice ?? []) as NonEmpty<Notice>;
+    const notices = payments.map(({ notice }) => notice) as NonEmpty<Notice>;
     const result = await attempt(signal, (deadline) => destination.send(notices, deadline));
     const failure = result instanceof Undelivered ? result : undefined;
-    const outcome = !failure ? "sent" : failure.obstacle === "rejected" ? "dropped" : "failed";
+    const outcome = !failure ? "sent" : retryOf(payments[0].debt.owed, failure, 0) ? "failed" : "dropped";
 
     const [{ id, transition }] = notices;
     const { kind, namespace, name, revision } = transition.status;
@@ -217,17 +202,6 @@ export class Round {
       reason: failure?.message,
     });
     count(destination.name, outcome, notices.length);
-    if (outcome !== "failed") for (const { debt } of items) this.#noteOverflow(debt);
     return failure;
-  }
-
-  /** A record is bounded, so a very long outage of a busy source pushes its oldest transitions out. */
-  #noteOverflow({ record, sequence }: Debt): void {
-    const transitions = (record.status?.transitions[0]?.sequence ?? 0) - sequence;
-    if (transitions <= 0) return;
-    const destination = this.#destination.name;
-    const reason = "the record was full before they could be sent";
-    this.#options.log("error", "notification dropped", { destination, ...record.owners[0], transitions, reason });
-    this.#options.count(destination, "dropped", transitions);
   }
 }

@@ -1,15 +1,26 @@
 import { hash } from "node:crypto";
 import type { Delivery, Notified } from "../../events/notification.ts";
+import { MAX_OWED_MS, type RecordStatus, type Transition } from "../../events/record.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import type { Destination, Notice } from "./destination.ts";
 import { deliveryOf, notifiedOf, notifiedWith } from "./ledger.ts";
+import { claimOn, type Owed } from "./queue.ts";
 
-/** Replicas do not all see a new file at once, so a destination this new may be known to another and not yet to us. */
-export const SPREAD_MS = 10 * 60_000;
+/** Replicas do not all see a new file at once, so a destination this new may be known to one and not to another. */
+const SPREAD_MS = 10 * 60_000;
+/** Stands for the destinations of transitions that were never routed. No destination can have this name. */
+export const ANY_DESTINATION = "*";
 
 /** The destinations, each with the time at which it was added. */
 export type Audience = ReadonlyMap<Destination, number>;
+
+/** Transitions that a destination will never be told. */
+export interface Drop {
+  readonly destination: string;
+  readonly transitions: number;
+  readonly reason: string;
+}
 
 /** The record's transitions from `first` to `last` that the destination wants. */
 export function noticesFor(
@@ -21,15 +32,25 @@ export function noticesFor(
   const all = status?.transitions ?? [];
   return all
     .flatMap((transition, index) => {
-      if (transition.sequence < first || transition.sequence > last) return [];
-      // With the time, a record that was deleted and made again repeats no id.
-      const id = hash("sha256", `${status?.uid} ${transition.sequence} ${transition.at}`).slice(0, 32);
-      return { id, transition, source, earlier: all.slice(0, index), later: all.slice(index + 1) };
+      if (!status || transition.sequence < first || transition.sequence > last) return [];
+      return {
+        id: idOf(status, transition),
+        transition,
+        source,
+        earlier: all.slice(0, index),
+        later: all.slice(index + 1),
+      };
     })
     .filter(destination.wants);
 }
 
-export function owedFor(destination: Destination, notice: Notice | undefined): Delivery["owed"] {
+/** With the time, a record that was deleted and made again repeats no id. A transition of version 1 keeps its own. */
+function idOf({ kind, namespace, name, uid, memory }: RecordStatus, { sequence, at }: Transition): string {
+  const source = sequence <= (memory.migratedAt ?? 0) ? uid : `${kind} ${namespace} ${name}`;
+  return hash("sha256", `${source} ${sequence} ${at}`).slice(0, 32);
+}
+
+export function owedFor(destination: Destination, notice: Notice | undefined): Owed | undefined {
   if (!notice) return undefined;
   const { sequence, at } = notice.transition;
   // Whoever recorded it may have a clock that is ahead of ours.
@@ -37,28 +58,81 @@ export function owedFor(destination: Destination, notice: Notice | undefined): D
   return { sequence, notBefore, failures: 0 };
 }
 
-/** What we did not see happen is news only if its source is newer than the destination. */
-export function isNewsSince(addedAt: number, { transition, source }: Notice): boolean {
-  // A creation time has whole seconds.
-  return (transition.initial ? (source?.createdAt ?? 0) + 999 : Date.parse(transition.at)) >= addedAt;
+/** What a new record finds is never news. */
+export function isNewsSince(addedAt: number, { transition }: Notice): boolean {
+  return !transition.initial && Date.parse(transition.at) >= addedAt;
 }
 
-export function isRemoved({ name, addedAt }: Pick<Delivery, "name" | "addedAt">, audience: Audience): boolean {
-  return addedAt + SPREAD_MS <= Date.now() && ![...audience.keys()].some((known) => known.name === name);
+export function isNew(addedAt: number): boolean {
+  return Math.abs(Date.now() - addedAt) < SPREAD_MS;
 }
 
-/** Notes which destinations are owed the record's new transitions, up to `last`, and forgets those that were removed. */
-export function routed(record: FleetRollout, source: Source | undefined, audience: Audience, last: number): Notified {
+/** A record is bounded, so a long outage of a busy source pushes its oldest transitions out. */
+export function overflowOf({ status }: FleetRollout, destination: string, sequence: number): Drop[] {
+  const transitions = (status?.transitions[0]?.sequence ?? 0) - sequence;
+  return transitions > 0 ? [{ destination, transitions, reason: "the record no longer holds them" }] : [];
+}
+
+export interface Routing {
+  readonly source: Source | undefined;
+  readonly audience: Audience;
+  /** The last transition to route. */
+  readonly last: number;
+  /** Those of the audience that get an entry even if they are owed nothing. */
+  readonly noted: readonly Destination[];
+}
+
+/** Notes which destinations are owed the record's new transitions, gives up what is too old, and forgets removed ones. */
+export function routed(record: FleetRollout, routing: Routing): { notified: Notified; drops: Drop[] } {
+  const { audience, last, noted } = routing;
   const before = notifiedOf(record);
-  const deliveries = new Map(
-    before.destinations.filter((one) => !isRemoved(one, audience)).map((one) => [one.name, one]),
-  );
+  const names = new Set([...audience.keys()].map(({ name }) => name));
+  // Another replica may know these, and must find where they stood.
+  const deliveries: Delivery[] = before.destinations
+    .filter(({ name, addedAt }) => !names.has(name) && isNew(addedAt))
+    .map((one) => ({ routed: before.routed, ...one }));
+  const drops = before.routed > 0 && last > before.routed ? overflowOf(record, ANY_DESTINATION, before.routed + 1) : [];
+
   for (const [destination, addedAt] of audience) {
     const stored = deliveryOf(record, destination.name);
-    const notices = noticesFor(destination, record, source, [before.routed + 1, last]);
-    const news = notices.find((notice) => isNewsSince(addedAt, notice));
-    const owed = stored?.owed ?? owedFor(destination, news);
-    deliveries.set(destination.name, { name: destination.name, addedAt, ...stored, ...(owed && { owed }) });
+    if (stored?.owed && claimOn(stored, Date.now())) {
+      deliveries.push(stored);
+      continue;
+    }
+    const owed = owedNow(record, destination, addedAt, routing, drops);
+    const { pause } = stored ?? {};
+    if (owed || stored || noted.includes(destination))
+      deliveries.push({ name: destination.name, addedAt, ...(owed && { owed }), ...(pause && { pause }) });
   }
-  return notifiedWith(Math.max(before.routed, last), [...deliveries.values()]);
+  return { notified: notifiedWith(Math.max(before.routed, last), deliveries), drops };
+}
+
+/** Adds to `drops` what it gives up. */
+function owedNow(
+  record: FleetRollout,
+  destination: Destination,
+  addedAt: number,
+  routing: Routing,
+  drops: Drop[],
+): Owed | undefined {
+  const { name } = destination;
+  const [stored, { routed: routedTo }] = [deliveryOf(record, name), notifiedOf(record)];
+  // A replica that did not know a new destination has routed past it, and left no entry.
+  const after = stored?.routed ?? (stored || !isNew(addedAt) ? routedTo : 0);
+  const range = [stored?.owed?.sequence ?? after + 1, Math.max(routedTo, routing.last)] as const;
+  const wanted = noticesFor(destination, record, routing.source, range).filter(
+    (notice) => stored?.owed || isNewsSince(addedAt, notice),
+  );
+  const [next, ...others] = wanted.filter(({ transition }) => Date.parse(transition.at) > Date.now() - MAX_OWED_MS);
+
+  const expired = wanted.length - others.length - Number(next !== undefined);
+  if (expired > 0) drops.push({ destination: name, transitions: expired, reason: "it was owed for a day" });
+  if (!stored?.owed) return owedFor(destination, next);
+  drops.push(...overflowOf(record, name, stored.owed.sequence));
+  if (!next && !routing.source && expired === 0)
+    drops.push({ destination: name, transitions: 1, reason: "its source is gone" });
+  if (!next || next.transition.sequence === stored.owed.sequence) return next && stored.owed;
+  // The message that takes its place keeps its turn, and has not been refused.
+  const { notBefore, failures } = stored.owed;
+  return { sequence: next.transition.sequence, notBefore, failures };
 }

@@ -1,9 +1,24 @@
+import { Problem } from "../lib/errors.ts";
 import { GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
-import type { RecordWriter } from "../lib/reconcile/record-slice.ts";
+import { withRecords } from "../lib/reconcile/records.ts";
+import type { Slice } from "../lib/reconcile/slice.ts";
+import { FLEET_ROLLOUT } from "../lib/record/fleet-rollout.ts";
+import type { Configuration } from "./notifier.ts";
+import { reconcile } from "./reconcile.ts";
+import { NAME } from "./report.ts";
 
-/** Its work spans records and needs the destinations, so `run`, `forward` and the handler each drive it themselves. */
-export const notify: RecordWriter = {
-  name: "notify",
-  verbs: ["watch", "patch"],
-  reads: [GIT_REPO, HELM_OP].map((model) => ({ model, query: {} })),
-};
+/** Tells the destinations what the records hold, and notes in the records what it has told. */
+export function notifySlice(read: () => Promise<Configuration>): Slice {
+  return {
+    name: NAME,
+    reads: ({ namespace }) => [FLEET_ROLLOUT, GIT_REPO, HELM_OP].map((model) => ({ model, query: { namespace } })),
+    schemas: [],
+    recordVerbs: ["watch", "patch"],
+    reconcile: (job) => withRecords(NAME, job, () => reconcile(job, read)),
+  };
+}
+
+/** The slice of a stage that has no destinations, which is all that most of the code need know of it. */
+export const NOTIFY: Slice = notifySlice(async () => {
+  throw new Problem("the stage has no destinations; deploy it with the parameter notifySecret");
+});

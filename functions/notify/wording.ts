@@ -1,6 +1,9 @@
+import type { Transition } from "../../events/record.ts";
 import type { RolloutStatus } from "../../events/status.ts";
 import { parseRepository } from "../lib/fleet/repository.ts";
 import type { Commit, Notice } from "./destination.ts";
+
+const LATE_MS = 2 * 60_000;
 
 export const COMMIT_HASH = /^(?:[\da-f]{40}|[\da-f]{64})$/;
 
@@ -8,6 +11,22 @@ export const COMMIT_HASH = /^(?:[\da-f]{40}|[\da-f]{64})$/;
 export function commitOf({ source, transition }: Notice, sha = transition.status.revision ?? ""): Commit | undefined {
   const repository = source?.kind === "GitRepo" && COMMIT_HASH.test(sha) ? parseRepository(source.repo) : undefined;
   return repository && repository.transport !== "file" ? { repository, sha } : undefined;
+}
+
+/** What the record has to tell after this. */
+export function laterNotices({ transition, earlier, later, ...notice }: Notice): Notice[] {
+  const all = [...earlier, transition, ...later];
+  return later.map((one, index) => ({
+    ...notice,
+    transition: one,
+    earlier: all.slice(0, earlier.length + 1 + index),
+    later: later.slice(index + 1),
+  }));
+}
+
+/** Such as `at 2026-05-01 12:04 UTC`, for a message that a reader would otherwise take for the present. */
+export function lateText({ at }: Transition): string | undefined {
+  return Date.parse(at) < Date.now() - LATE_MS ? `at ${at.slice(0, 16).replace("T", " ")} UTC` : undefined;
 }
 
 export function encodedPath(path: string): string {

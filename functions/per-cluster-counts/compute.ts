@@ -1,7 +1,7 @@
 import { groupBy } from "../lib/collections.ts";
 import { type ResourceCounts, storedSummary, sumResourceCounts } from "../lib/fleet/counts.ts";
 import { summaryOf } from "../lib/fleet/summary.ts";
-import type { Context, Decision } from "../lib/reconcile/slice.ts";
+import type { Context, Decision } from "../lib/reconcile/repair-slice.ts";
 import { holdForUnknown } from "../lib/reconcile/unknown.ts";
 import { type Given, type Repo, WAITING_COUNTER } from "./fields.ts";
 

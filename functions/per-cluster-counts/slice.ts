@@ -2,7 +2,8 @@ import { RESOURCE_COUNTERS, SUMMARY_COUNTERS } from "../lib/fleet/counts.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, GIT_REPO, HELM_OP } from "../lib/fleet/kinds.ts";
 import { deploymentsIn } from "../lib/fleet/labels.ts";
 import { type OwnedField, ownedUnder } from "../lib/reconcile/owned.ts";
-import { ownScope, type Slice } from "../lib/reconcile/slice.ts";
+import { repairSlice } from "../lib/reconcile/reconcile.ts";
+import { ownScope, type RepairSlice } from "../lib/reconcile/repair-slice.ts";
 import { compute } from "./compute.ts";
 import { DEPLOYMENT_FIELDS, type Given, REPO_FIELDS, type Repo, WAITING_COUNTER } from "./fields.ts";
 
@@ -16,7 +17,7 @@ const owned: OwnedField[] = [
   { path: PER_CLUSTER, keyed: true },
 ];
 
-export const perClusterCounts: Slice<Repo, Given> = {
+export const perClusterCounts: RepairSlice<Repo, Given> = repairSlice<Repo, Given>({
   name: "per-cluster-counts",
   targets: {
     ...ownScope(),
@@ -44,4 +45,4 @@ export const perClusterCounts: Slice<Repo, Given> = {
   },
   asksAbout: [WAITING_COUNTER],
   compute,
-};
+});

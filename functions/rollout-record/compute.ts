@@ -10,16 +10,18 @@ import {
 } from "../../events/record.ts";
 import { type RolloutStatus, rolloutStatusSchema } from "../../events/status.ts";
 import { shortCommit } from "../lib/judge/finding.ts";
-import type { Look } from "../lib/reconcile/record-slice.ts";
 import { abridgedStatus, revisionsIn } from "../lib/record/abridge.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { msOf, timeOf } from "../lib/record/time.ts";
 import { FAILED_JOB, inState, withContent, withNew } from "./history.ts";
 import { lastGoodIn, withCrashes } from "./last-good.ts";
+import type { Look } from "./look.ts";
 import { paidAt, writeAt } from "./pace.ts";
 import { nextState, type Past } from "./state.ts";
 import { type Times, timesOf } from "./times.ts";
 import { hasEnded, outcomeOf, repeats, type Step, wasFound } from "./transitions.ts";
+
+const NEW_SOURCE_MS = 5 * 60_000;
 
 export interface Plan {
   /** Before it is cut to its size. */
@@ -55,14 +57,13 @@ export function compute(
   observed: Observation | undefined,
   now: number,
 ): Plan {
-  const own = record?.sourceUid === look.source.uid ? record : undefined;
-  const { status: stored, past: { history = [], lastLive = null, transitions = [] } = {} } = own ?? {};
+  const { status: stored, past: { history = [], lastLive = null, transitions = [] } = {} } = record ?? {};
   const times = timesOf(look, stored, observed, now);
   const afresh = !stored && transitions.length === 0;
   const before: Before = {
     ...{ stored, history, lastLive, transitions },
     revisions: stored?.memory.revisions ?? revisionsIn(history),
-    found: afresh && (own !== undefined || times.wantedAt === undefined),
+    found: afresh && (record !== undefined || !isFirstRollout(look, times, now)),
   };
   // What goes with a source that is being deleted is no news. It only stops being live.
   const next = stored && look.source.deleting ? withStatus(stored, look, now) : nextRecord(before, look, times, now);
@@ -71,6 +72,17 @@ export function compute(
     afresh,
     writeAt: writeAt(stored, next, now),
   };
+}
+
+/** We are watching a new source begin. One that is live at once has been restored or moved. */
+function isFirstRollout({ source, status }: Look, { wantedAt }: Times, now: number): boolean {
+  return wantedAt !== undefined && status.verdict !== "live" && (source.createdAt ?? now) > now - NEW_SOURCE_MS;
+}
+
+/** Every deployment has the wanted content and is well, as after a restore, while Fleet has yet to vouch for that. */
+function isInPlace({ held, memory, status }: Look): boolean {
+  const { revision, targetedClusters, suspendedClusters } = status;
+  return held?.revision === revision && !memory.parts?.length && targetedClusters > 0 && suspendedClusters === 0;
 }
 
 function nextRecord(before: Before, look: Look, times: Times, now: number): RecordStatus {
@@ -109,6 +121,7 @@ function nextRecord(before: Before, look: Look, times: Times, now: number): Reco
       ...followed,
       revisions: judged.revision === null ? revisions : [...new Set([...revisions, shortCommit(judged.revision)])],
       toldLive: judged.verdict === "live" ? "all" : (past.toldLive ?? (judged.liveElsewhere ? "others" : undefined)),
+      foundInPlace: (before.found ? isInPlace(look) : !place.begins && stored?.memory.foundInPlace) || undefined,
       fallback,
       migratedAt: stored?.memory.migratedAt,
       paidAt: 0,
@@ -137,6 +150,7 @@ function withStatus(
     liveRevision: verdict === "live" ? (revision ?? undefined) : undefined,
     clusters: `${liveClusters ?? "?"}/${targetedClusters}`,
     updatedAt: timeOf(now),
+    deletedAt: undefined,
   };
 }
 
@@ -194,7 +208,7 @@ function stepsOf(
     const left = { ...rolloutStatusSchema.parse(stored), revision: latestOf(history[0]) };
     steps.push({ type: "superseded", status: left, rollback: newest?.rollback });
   }
-  const initial = found || (status.verdict !== "live" && !begins && wasFound(newest, status)) || undefined;
+  const initial = found || (!begins && wasFound(newest, status, stored?.memory.foundInPlace)) || undefined;
   // What is found with its outcome is one transition.
   if (begins && !(found && outcome)) steps.push({ type: "started", status, initial, rollback });
   if (outcome) {

@@ -1,9 +1,10 @@
-import { deliveredSchema, lastSequence, type RecordStatus } from "../../events/record.ts";
-import type { Json } from "../lib/json.ts";
+import { deliveredSchema, lastSequence, MAX_OWED_MS, type RecordStatus } from "../../events/record.ts";
+import { type Json, valueAt } from "../lib/json.ts";
 import { abridgedFollowed, abridgedTimers, cut, firstThatFit, sizeOf } from "../lib/record/abridge.ts";
+import { msOf } from "../lib/record/time.ts";
 import { lastGoodIn } from "./last-good.ts";
 
-/** Of a record's 32 KiB, the rest is for its metadata, and for `notified` to grow in. */
+/** Of a record's 32 KiB, the rest is for its metadata, and for destinations that it has yet to meet. */
 const MAX_STATUS_BYTES = 28 * 1024;
 /** What version 1 could owe, until that has been sent. */
 const MIGRATED_BYTES = 128 * 1024;
@@ -13,6 +14,14 @@ const MAX_REVISIONS_BYTES = 1500;
 const OLD_REASON_CHARS = 100;
 /** This many transitions are kept though nobody is owed them, if there is room. */
 const KEPT_TRANSITIONS = 8;
+
+/** `notify` grows each destination's entry to at most this, and does not make room for that. */
+const DESTINATION_BYTES = 400;
+
+function roomFor(notified: Json): number {
+  const destinations = valueAt(notified, ["destinations"]);
+  return Array.isArray(destinations) ? destinations.length * DESTINATION_BYTES : 0;
+}
 
 /** The status as it is stored, within its size. The transitions after `sequence` are new, and always kept. */
 export function fitted(status: RecordStatus, notified: Json, sequence: number): RecordStatus {
@@ -27,11 +36,13 @@ export function fitted(status: RecordStatus, notified: Json, sequence: number): 
     migratedAt: owesMigrated ? migratedAt : undefined,
   };
   const rest = { ...status, memory, history: [], transitions: [] };
-  const room = MAX_STATUS_BYTES + (owesMigrated ? MIGRATED_BYTES : 0) - sizeOf(rest) - sizeOf(notified);
+  const room = MAX_STATUS_BYTES + (owesMigrated ? MIGRATED_BYTES : 0) - sizeOf(rest) - roomFor(notified);
 
+  const lastExpired = status.transitions.findLast(({ at }) => msOf(at) < msOf(status.updatedAt) - MAX_OWED_MS);
+  const owedAfter = Math.max(delivered, lastExpired?.sequence ?? 0);
   const wanted = status.transitions
     .toReversed()
-    .filter((one, age) => age < KEPT_TRANSITIONS || one.sequence > delivered);
+    .filter((one, age) => age < KEPT_TRANSITIONS || one.sequence > owedAfter);
   const newest = wanted.filter((one, age) => age === 0 || one.sequence > sequence);
   const all = status.history.slice(0, MAX_HISTORY);
   const historyBytes = Math.min(room - sizeOf(newest), MAX_HISTORY_BYTES);

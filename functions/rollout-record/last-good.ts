@@ -1,8 +1,8 @@
 import { type HistoryEntry, latestOf, wentLive } from "../../events/record.ts";
 import type { LastLive } from "../../events/status.ts";
 import { PROBATION_MS } from "../lib/judge/blame.ts";
-import type { Look } from "../lib/reconcile/record-slice.ts";
 import { msOf } from "../lib/record/time.ts";
+import type { Look } from "./look.ts";
 
 const LIVE = { outcome: "live", reason: undefined, liveClusters: undefined, targetedClusters: undefined } as const;
 

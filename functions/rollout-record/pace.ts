@@ -9,6 +9,8 @@ const MAX_DEBT_MS = 10 * WRITE_MS;
 export function newsIn(status: RecordStatus): string {
   const { revision, verdict, health } = status;
   return JSON.stringify([
+    status.uid,
+    status.deletedAt,
     revision,
     status.state,
     lastSequence(status),
@@ -58,10 +60,10 @@ export function writeAt(stored: RecordStatus | undefined, next: RecordStatus, no
   if (!stored || isMilestone(stored, next)) return now;
   if (stored.liveRevision !== undefined && stored.liveRevision !== next.liveRevision) return now;
   if (newsIn(stored) !== newsIn(next) || stored.liveRevision !== next.liveRevision) {
-    // While the rollout is under way, one write is kept back for its end, and one for a transition.
+    // A rollout that is under way saves one free write for its end, and one for its next transition.
     const hasTransition = lastSequence(next) > lastSequence(stored);
-    const keptBack = next.memory.toldLive ? 0 : hasTransition ? 1 : 2;
-    return debtEnd(stored, now) - (FREE_WRITES - 1 - keptBack) * WRITE_MS;
+    const saved = next.memory.toldLive ? 0 : hasTransition ? 1 : 2;
+    return debtEnd(stored, now) - (FREE_WRITES - 1 - saved) * WRITE_MS;
   }
   return detailsIn(stored) === detailsIn(next) ? Number.POSITIVE_INFINITY : debtEnd(stored, now);
 }

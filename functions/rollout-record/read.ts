@@ -1,3 +1,4 @@
+import { isDeepStrictEqual } from "node:util";
 import type { Memory } from "../../events/memory.ts";
 import { latestOf, type Observation } from "../../events/record.ts";
 import { type Judgement, judge } from "../lib/judge/judge.ts";
@@ -5,9 +6,9 @@ import type { OldFleet } from "../lib/judge/rules/doubts.ts";
 import { type Subject, sourceOf, type Tables } from "../lib/judge/subject.ts";
 import type { KubeClient } from "../lib/kube/client.ts";
 import { isOlder, parseObject } from "../lib/kube/model.ts";
-import type { Look, View } from "../lib/reconcile/record-slice.ts";
 import { FLEET_ROLLOUT, type FleetRollout, memoryIn, recordName } from "../lib/record/fleet-rollout.ts";
 import { msOf } from "../lib/record/time.ts";
+import type { Look, View } from "./look.ts";
 import { isRecent } from "./times.ts";
 
 export async function readRecord(
@@ -23,7 +24,9 @@ export async function readRecord(
  * The start of a rollout needs no read: it claims nothing but the revision, which the source itself names. A source
  * that is newer than the recorded one cannot come from a lagging watch.
  */
-export function startIn({ source, status, memory, held, crash, record }: View): Look | undefined {
+export function startIn({ look, record }: View): Look | undefined {
+  if (!look) return undefined;
+  const { source, status, memory, held, crash } = look;
   const stored = record?.status;
   const [newest] = stored?.history ?? [];
   const starts =
@@ -38,6 +41,16 @@ export function startIn({ source, status, memory, held, crash, record }: View): 
   // The watcher's own idea of what is live was never confirmed.
   const unconfirmed = { status: { ...status, lastLive: null }, held: held && { ...held, isLive: false } };
   return { source, memory, crash, setback: undefined, jobFailure: undefined, ...unconfirmed };
+}
+
+/** The objects that proved it live, unless the record has been rewritten since they were read. */
+export function provenIn({ evidence, record }: View): Tables | undefined {
+  return evidence && isDeepStrictEqual(evidence.record?.status, record?.status) ? evidence.store : undefined;
+}
+
+/** Whether a process that watches can write the record without asking the API server anything. */
+export function needsNoRead(view: View): boolean {
+  return (provenIn(view) ?? startIn(view)) !== undefined;
 }
 
 export interface Knowledge {

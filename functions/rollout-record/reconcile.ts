@@ -1,97 +1,152 @@
 import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
-import { overlaps } from "../../events/scope.ts";
+import { overlaps, scopeKey } from "../../events/scope.ts";
 import { messageOf, Problem } from "../lib/errors.ts";
 import { confirm, hasChildren } from "../lib/evidence/confirm.ts";
 import { HealthReader } from "../lib/evidence/reader.ts";
 import { BUNDLE_DEPLOYMENT } from "../lib/fleet/kinds.ts";
-import { SOURCE_MODELS, type Subject, subjectOf } from "../lib/judge/subject.ts";
+import type { Judgement } from "../lib/judge/judge.ts";
+import { SOURCE_MODELS, type Subject, subjectOf, type Tables } from "../lib/judge/subject.ts";
 import { isFailure } from "../lib/kube/api-error.ts";
 import { resourceName } from "../lib/kube/kind.ts";
-import { type Look, lookOf, type RecordJob } from "../lib/reconcile/record-slice.ts";
+import { withRecords } from "../lib/reconcile/records.ts";
 import type { Entry, Outcome, Requeue, SliceReport } from "../lib/reconcile/report.ts";
+import type { Job } from "../lib/reconcile/slice.ts";
 import { FLEET_ROLLOUT, type FleetRollout, recordAt, recordName } from "../lib/record/fleet-rollout.ts";
 import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
-import { compute } from "./compute.ts";
-import { judgeWith, type Knowledge, readRecord, startIn } from "./read.ts";
-import { changesTo, isWritable, write } from "./write.ts";
+import { type Look, lookOf, type View } from "./look.ts";
+import { judgeWith, type Knowledge, provenIn, readRecord, startIn } from "./read.ts";
+import { nextWrite } from "./write.ts";
 
 export const NAME = "rollout-record";
 
-const CONCURRENT_WRITES = 8;
+const CONCURRENCY = { concurrency: 8 };
 const MAX_CONFLICTS = 3;
 
-interface Context extends Omit<RecordJob, "observed">, Pick<Knowledge, "observed"> {
+export interface RecordJob extends Job {
+  /** From a process that watches: the sources that have drifted, and its store. */
+  readonly watcher?: {
+    readonly views: readonly View[];
+    readonly store: Tables;
+    /** Called with a record as the server has it. */
+    onStored(record: FleetRollout): void;
+  };
+}
+
+interface Context extends Omit<RecordJob, "observed">, Omit<Knowledge, "record"> {
   readonly reader: HealthReader;
 }
+
+/** A source, and its record as it was before the source was read. */
+type Target = Pick<View, "subject" | "record">;
+/** The look is undefined where the source is gone. */
+type Examined = Target & Pick<View, "look">;
 
 /**
  * A record is always read before the objects that it is judged from, and written under its lock. So whoever writes has
  * seen objects no older than the last writer did, and no entry is repeated or reordered, however late or often we run.
  */
-export async function reconcile(job: RecordJob): Promise<SliceReport> {
-  const { client, scope, signal, view } = job;
-  // A view has all that was observed, and an event only what fits.
-  const observed = new Map((view ? [view.observed] : job.observed)?.map((one) => [one.uid, one]));
-  const context: Context = { ...job, observed, reader: new HealthReader(client, signal) };
-  const { namespace, kind, name } = scope;
-  if (namespace === undefined || name === undefined || kind === undefined) return reconcileAll(context);
-  if (!SOURCE_MODELS.some((model) => model.kind === kind)) return reportOf([]);
+export function reconcile(job: RecordJob): Promise<SliceReport> {
+  return withRecords(NAME, job, async () => {
+    const reader = new HealthReader(job.client, job.signal);
+    // A view has all that was observed, and an event only what fits.
+    const seen = job.watcher?.views.flatMap(({ observed }) => observed ?? []) ?? job.observed ?? [];
+    const observed = new Map(seen.map((one) => [one.uid, one]));
+    const context: Context = { ...job, reader, observed, oldFleet: await reader.oldFleet() };
+    const examined = await examine(context);
+    const entries = await pMap(examined, (one) => mend(one, context), CONCURRENCY);
+    const checked = examined.filter(({ look, record }) => look ?? record).length;
+    return { slice: NAME, checked, entries: entries.filter((entry) => entry !== undefined) };
+  });
+}
 
-  const subject = { kind, namespace, name };
-  const record = view ? view.record : await readRecord(client, subject, signal);
-  const look = (view && startIn(view)) ?? (await confirmedLook(subject, record, context));
-  return reportOf(look ? [await mend(subject, record, look, context)] : []);
+async function examine(context: Context): Promise<Examined[]> {
+  const { client, signal, watcher } = context;
+  if (watcher) return examineViews(watcher.views, context);
+  const subjects = namedIn(context);
+  if (!subjects) return examineScope(context);
+  const withRecord = async (subject: Subject): Promise<Target> => ({
+    subject,
+    record: await readRecord(client, subject, signal),
+  });
+  return confirmed(await pMap(subjects, withRecord, CONCURRENCY), context);
+}
+
+/** The sources that the job is about. Undefined where that is all in its scope. */
+function namedIn({ scope, observed }: Context): Subject[] | undefined {
+  const { namespace, kind, name } = scope;
+  const isOne = namespace !== undefined && kind !== undefined && name !== undefined;
+  const named = isOne ? [{ namespace, kind, name }] : [...observed.values()].flatMap(({ source }) => source ?? []);
+  if (named.length === 0) return undefined;
+  return named.filter((one) => overlaps(scope, one) && SOURCE_MODELS.some((model) => model.kind === one.kind));
+}
+
+async function examineViews(views: readonly View[], context: Context): Promise<Examined[]> {
+  const [known, unknown]: [Examined[], Target[]] = [[], []];
+  for (const view of views) {
+    const proof = provenIn(view);
+    const look = proof ? lookAt(judged(view, proof, context)) : startIn(view);
+    if (look) known.push({ ...view, look });
+    else unknown.push(view);
+  }
+  return [...known, ...(await confirmed(unknown, context))];
 }
 
 /** A listing reads the kinds in the order that confirms a verdict. */
-async function reconcileAll(context: Context): Promise<SliceReport> {
-  const { client, reader, scope, signal, observed } = context;
+async function examineScope(context: Context): Promise<Examined[]> {
+  const { client, reader, scope, signal } = context;
   const { namespace } = scope;
   const records = new Store();
   await fill(client, records.table(FLEET_ROLLOUT), { query: { namespace } }, { signal });
-  const [store, oldFleet] = await Promise.all([reader.fleet(namespace ? [namespace] : []), reader.oldFleet()]);
+  const store = await reader.fleet(namespace ? [namespace] : []);
 
-  const sources = SOURCE_MODELS.flatMap((model) => store.table(model).all()).filter(
-    (source) => overlaps(scope, source) && (observed.size === 0 || observed.has(source.uid)),
+  const subjects = [
+    ...SOURCE_MODELS.flatMap((model) =>
+      store
+        .table(model)
+        .all()
+        .map((source) => subjectOf(source.kind, source)),
+    ),
+    ...records
+      .table(FLEET_ROLLOUT)
+      .all()
+      .flatMap(({ owners }) => owners as readonly Subject[]),
+  ].filter((subject) => overlaps(scope, subject));
+  const [examined, parents]: [Examined[], Target[]] = [[], []];
+  for (const subject of new Map(subjects.map((one) => [scopeKey(one), one])).values()) {
+    const target = { subject, record: recordAt(records, subject) };
+    const judgement = judged(target, store, context);
+    if (hasChildren(judgement)) parents.push(target);
+    else examined.push({ ...target, look: lookAt(judgement) });
+  }
+  return [...examined, ...(await confirmed(parents, context))];
+}
+
+async function confirmed(targets: readonly Target[], context: Context): Promise<Examined[]> {
+  const { reader, watcher, notOlderThan } = context;
+  const records = new Map(targets.map(({ subject, record }) => [subject, record]));
+  const confirmations = await confirm(
+    reader,
+    [...records.keys()],
+    (store, subject) => judged({ subject, record: records.get(subject) }, store, context),
+    { watched: watcher?.store, notOlderThan: notOlderThan?.[resourceName(BUNDLE_DEPLOYMENT)] },
   );
-  const one = async (source: (typeof sources)[number]): Promise<Entry | undefined> => {
-    const [subject, record] = [subjectOf(source.kind, source), recordAt(records, source)];
-    const judgement = judgeWith({ record, observed, oldFleet }, store, subject);
-    const look = hasChildren(judgement)
-      ? await confirmedLook(subject, record, context)
-      : judgement && lookOf(judgement);
-    return mend(subject, record, look, context);
-  };
-  return reportOf(await pMap(sources, one, { concurrency: CONCURRENT_WRITES }));
+  return targets.map((target) => ({ ...target, look: lookAt(confirmations.get(target.subject)?.judgement) }));
 }
 
-function reportOf(entries: readonly (Entry | undefined)[]): SliceReport {
-  return { slice: NAME, checked: entries.length, entries: entries.filter((entry) => entry !== undefined) };
+function judged({ subject, record }: Target, store: Tables, context: Context): Judgement | undefined {
+  return judgeWith({ ...context, record }, store, subject);
 }
 
-async function confirmedLook(
-  subject: Subject,
-  record: FleetRollout | undefined,
-  { reader, observed, view, notOlderThan }: Context,
-): Promise<Look | undefined> {
-  const knowledge = { record, observed, oldFleet: await reader.oldFleet() };
-  const judgement = await confirm(reader, subject, (store) => judgeWith(knowledge, store, subject), {
-    watched: view?.store,
-    notOlderThan: notOlderThan?.[resourceName(BUNDLE_DEPLOYMENT)],
-  });
+function lookAt(judgement: Judgement | undefined): Look | undefined {
   return judgement && lookOf(judgement);
 }
 
 /** Writes the record if that is due. Returns nothing where it is right, or is going. Never rejects. */
-async function mend(
-  subject: Subject,
-  firstRecord: FleetRollout | undefined,
-  firstLook: Look | undefined,
-  context: Context,
-): Promise<Entry | undefined> {
-  const { client, signal, dryRun, observed, onWrite, onStored } = context;
+async function mend(first: Examined, context: Context): Promise<Entry | undefined> {
+  const { client, signal, dryRun, observed, onWrite, watcher } = context;
+  const { subject } = first;
   const target = { slice: NAME, kind: FLEET_ROLLOUT.kind, namespace: subject.namespace, name: recordName(subject) };
   const entry = (outcome: Outcome, requeue?: Requeue): Entry => ({
     scope: subject,
@@ -99,43 +154,46 @@ async function mend(
     result: { ...target, ...outcome },
   });
 
-  let [record, look] = [firstRecord, firstLook];
+  let { record, look } = first;
   try {
-    for (let conflicts = 0; look && isWritable(look.source, record); conflicts++) {
-      const { source } = look;
+    for (let conflicts = 0; ; conflicts++) {
       if (record?.later) return entry({ outcome: "held", changes: [], reason: `${record.problem}; upgrade` });
-      if (source.problem)
-        return entry({ outcome: "failed", changes: [], reason: `its source is malformed: ${source.problem}` });
+      if (look?.source.problem)
+        return entry({ outcome: "failed", changes: [], reason: `its source is malformed: ${look.source.problem}` });
 
       const now = Date.now();
-      const plan = compute(record, look, observed.get(source.uid), now);
-      if (plan.writeAt === Number.POSITIVE_INFINITY) return undefined;
-      const changes = changesTo(record, plan.next);
-      if (plan.writeAt > now)
+      const write = nextWrite({ record, look, observed: look && observed.get(look.source.uid) }, now);
+      if (!write || (write.at > now && !look)) return undefined;
+      const { changes } = write;
+      if (write.at > now)
         return entry({ outcome: "held", changes, reason: "it was written a moment ago, and this can wait" });
       if (dryRun || signal.aborted) return entry({ outcome: "drifted", changes });
-      if (conflicts > MAX_CONFLICTS) return entry({ outcome: "held", changes, reason: "it keeps changing" }, "recheck");
+      const changing = entry({ outcome: "held", changes, reason: "it keeps changing" }, "recheck");
+      if (conflicts > MAX_CONFLICTS) return changing;
 
-      const stored = await write(client, source, record, plan).catch((error: unknown) => {
-        if (!isFailure(error, "conflict", "gone")) throw error;
-      });
-      if (stored) {
-        const patched = entry({ outcome: "patched", changes });
-        onStored?.(stored);
-        if (stored.problem)
+      try {
+        const stored = await write.send(client);
+        if (stored) watcher?.onStored(stored);
+        if (stored?.problem && look)
           throw new Problem(
             `the server stored other values than we sent (${stored.problem}); check its CRD and mutating webhooks`,
           );
+        const patched = entry({ outcome: "patched", changes });
         onWrite?.(patched);
         return patched;
+      } catch (error) {
+        if (!isFailure(error, "conflict", "gone")) throw error;
       }
 
       const earlier = record?.status;
       record = await readRecord(client, subject, signal);
       // Where only `notified` has changed, our look is still the latest.
-      if (!earlier || !isDeepStrictEqual(earlier, record?.status)) look = await confirmedLook(subject, record, context);
+      if (earlier && isDeepStrictEqual(earlier, record?.status)) continue;
+      // A watcher compares again by itself, and usually finds that another replica has done the work.
+      if (record) watcher?.onStored(record);
+      if (watcher) return changing;
+      look = (await confirmed([{ subject, record }], context))[0]?.look;
     }
-    return undefined;
   } catch (error) {
     return entry(
       { outcome: "failed", changes: [], reason: messageOf(error) },

@@ -1,7 +1,7 @@
 import type { Observation, RecordStatus } from "../../events/record.ts";
 import type { Setback } from "../../events/status.ts";
-import type { Look } from "../lib/reconcile/record-slice.ts";
 import { msOf } from "../lib/record/time.ts";
+import type { Look } from "./look.ts";
 
 const RECENT_MS = 30_000;
 

@@ -27,9 +27,12 @@ export function hasEnded({ state, toldLive }: Past, last: Transition | undefined
   return toldLive !== undefined || (state === "failed" && last?.setback !== "breakage");
 }
 
-/** A trouble that was there when the record was made is no news, even if its grace ends later. */
-export function wasFound(last: Transition | undefined, { health, since }: RolloutStatus): boolean {
-  if (!last?.initial || last.type === "live" || health !== "troubled") return false;
+/** What was there when the record was made is no news, even if a trouble's grace ends later, or the proof comes later. */
+export function wasFound(last: Transition | undefined, status: RolloutStatus, wasInPlace = false): boolean {
+  const { verdict, health, since } = status;
+  if (!last?.initial || last.type === "live") return false;
+  if (verdict === "live") return wasInPlace;
+  if (health !== "troubled") return false;
   return since === null ? last.status.health === "troubled" : msOf(since) <= msOf(last.at);
 }
 

@@ -1,16 +1,91 @@
 import * as z from "zod";
-import { lastSequence, type RecordStatus, recordStatusSchema } from "../../events/record.ts";
-import type { Source } from "../lib/fleet/source.ts";
+import { lastSequence, type Observation, type RecordStatus, recordStatusSchema } from "../../events/record.ts";
 import { isObject, type Json, type JsonObject } from "../lib/json.ts";
 import type { KubeClient } from "../lib/kube/client.ts";
 import type { Change } from "../lib/reconcile/owned.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { DROPPED_MEMORY } from "../lib/record/migrate.ts";
-import { createRecord, ownedBy, patchRecord } from "../lib/record/write.ts";
-import type { Plan } from "./compute.ts";
+import { msOf, timeOf } from "../lib/record/time.ts";
+import { createRecord, deleteRecord, patchRecord } from "../lib/record/write.ts";
+import { compute, type Plan } from "./compute.ts";
 import { fitted } from "./fit.ts";
+import type { Look, View } from "./look.ts";
+import { newsIn } from "./pace.ts";
 
+/** A record outlives its source by this long, for a source that is restored or made again. */
+const KEEP_MS = 30 * 24 * 60 * 60_000;
+const SKEW_MS = 60 * 60_000;
+const GONE = {
+  ...{ verdict: "blocked", health: "suspended", reason: "its source was deleted" },
+  ...{ liveRevision: null, liveClusters: 0, targetedClusters: 0, clusters: "0/0", liveElsewhere: false },
+} as const;
 const REPORTED = ["revision", "verdict", "health", "state", "liveRevision", "clusters"] as const;
+
+/** The one write that a record needs next. */
+export interface Write {
+  /** When it is due. */
+  readonly at: number;
+  /** Tells it from any other write that this record could need. */
+  readonly digest: string;
+  /** For reports and logs, which leave out messages. */
+  readonly changes: Change[];
+  /** Resolves to the record as stored, unless it deletes that. */
+  send(client: KubeClient): Promise<FleetRollout | undefined>;
+}
+
+/** Nothing where the record is right, is going, or is a later release's. Pure. */
+export function nextWrite(
+  { record, look, observed }: Pick<View, "record" | "look" | "observed">,
+  now: number,
+): Write | undefined {
+  if (record?.deleting || record?.later) return undefined;
+  if (!look) return record && afterDeletion(record, now);
+  // A source that is being deleted gets no record, but one that it has must stop saying that it is live.
+  if (look.source.deleting && !record?.status) return undefined;
+  return update(record, look, observed, now) ?? (record?.isOwned ? release(record, now) : undefined);
+}
+
+function update(
+  record: FleetRollout | undefined,
+  look: Look,
+  observed: Observation | undefined,
+  now: number,
+): Write | undefined {
+  const plan = compute(record, look, observed, now);
+  if (plan.writeAt === Number.POSITIVE_INFINITY) return undefined;
+  return {
+    at: plan.writeAt,
+    digest: `${record?.status?.updatedAt} ${newsIn(plan.next)}`,
+    changes: changesTo(record, plan.next),
+    send: (client) => sendStatus(client, record, plan),
+  };
+}
+
+/** Removes the owner reference that a record of version 1 was made with. */
+function release(record: FleetRollout, now: number): Write {
+  const changes = [{ path: ["metadata", "ownerReferences"], from: record.owners[0]?.kind, to: null }];
+  return { at: now, digest: "owned", changes, send: (client) => patch(client, record, {}) };
+}
+
+function afterDeletion(record: FleetRollout, now: number): Write {
+  const { deletedAt } = record.past;
+  if (deletedAt !== undefined && msOf(deletedAt) < now + SKEW_MS) {
+    const changes = [{ path: ["metadata", "name"], from: record.name, to: null }];
+    return {
+      at: msOf(deletedAt) + KEEP_MS,
+      digest: "expired",
+      changes,
+      send: (client) => deleteRecord(client, record),
+    };
+  }
+  const status = { ...GONE, deletedAt: timeOf(now), updatedAt: timeOf(now) };
+  const changes = [{ path: ["status", "deletedAt"], from: deletedAt ?? null, to: status.deletedAt }];
+  return { at: now, digest: "deleted", changes, send: (client) => patch(client, record, status) };
+}
+
+function patch(client: KubeClient, record: FleetRollout, status: JsonObject): Promise<FleetRollout> {
+  return patchRecord(client, record, status, record.isOwned ? { ownerReferences: null } : {});
+}
 
 /** A merge patch cannot store null, even inside a list. */
 function withoutNulls(value: Json): Json {
@@ -26,28 +101,21 @@ function withNulls(schema: z.ZodType, value: Json): Json {
   return Object.fromEntries(Object.entries(inner.shape).map(([key, field]) => [key, withNulls(field, value[key])]));
 }
 
-/** A source that is being deleted gets no record, but one that it has must stop saying that it is live. */
-export function isWritable(source: Source, record: FleetRollout | undefined): boolean {
-  return !record?.deleting && (!source.deleting || record?.status?.uid === source.uid);
-}
-
 /** Sets every field of ours, so that it mends a malformed record too. */
-export function write(
+function sendStatus(
   client: KubeClient,
-  source: Source,
   record: FleetRollout | undefined,
   { next, afresh }: Plan,
 ): Promise<FleetRollout> {
   const kept = afresh ? undefined : record;
   const status = withoutNulls(fitted(next, kept?.notified, lastSequence(kept?.past))) as JsonObject;
-  if (!record) return createRecord(client, source, status);
-  const patch = withNulls(recordStatusSchema, status) as JsonObject & { memory: JsonObject };
-  const memory = { ...patch.memory, ...Object.fromEntries(DROPPED_MEMORY.map((key) => [key, null])) };
-  return patchRecord(client, record, { ...patch, memory, ...(afresh && { notified: null }) }, ownedBy(source));
+  if (!record) return createRecord(client, next, status);
+  const whole = withNulls(recordStatusSchema, status) as JsonObject & { memory: JsonObject };
+  const memory = { ...whole.memory, ...Object.fromEntries(DROPPED_MEMORY.map((key) => [key, null])) };
+  return patch(client, record, { ...whole, memory, ...(afresh && { notified: null }) });
 }
 
-/** For reports and logs, which leave out messages. */
-export function changesTo(record: FleetRollout | undefined, next: RecordStatus): Change[] {
+function changesTo(record: FleetRollout | undefined, next: RecordStatus): Change[] {
   const changes = REPORTED.map((key) => ({
     path: ["status", key],
     from: record?.status?.[key] ?? null,

@@ -1,5 +1,5 @@
 import type { JsonObject } from "../../functions/lib/json.ts";
-import { NOTIFY } from "../../functions/slices.ts";
+import { NOTIFY } from "../../functions/notify/slice.ts";
 import { attribute, functionName, logicalId } from "./names.ts";
 import type { Parameters } from "./parameters.ts";
 

@@ -3,7 +3,8 @@ import { namespaceName } from "../../events/scope.ts";
 import { messageOf, parseOrRefuse } from "../../functions/lib/errors.ts";
 import { parseSelector } from "../../functions/lib/kube/selector.ts";
 import { statedFleetVersion } from "../../functions/lib/reconcile/settings.ts";
-import { NOTIFY, SLICES } from "../../functions/slices.ts";
+import { NOTIFY } from "../../functions/notify/slice.ts";
+import { SLICES } from "../../functions/slices.ts";
 
 const SLICE_NAMES = SLICES.map(({ name }) => name);
 

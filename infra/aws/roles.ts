@@ -1,6 +1,7 @@
 import { NOTIFICATION_SOURCE } from "../../events/notification.ts";
 import type { JsonObject } from "../../functions/lib/json.ts";
-import { NOTIFY, SLICES } from "../../functions/slices.ts";
+import { NOTIFY } from "../../functions/notify/slice.ts";
+import { SLICES } from "../../functions/slices.ts";
 import { arn, attribute, functionName, logicalId } from "./names.ts";
 import type { Parameters } from "./parameters.ts";
 

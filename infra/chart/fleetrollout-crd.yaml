@@ -75,6 +75,10 @@ spec:
                   type: string
                   format: date-time
                   description: When the record was last written. Nothing is written while nothing changes.
+                deletedAt:
+                  type: string
+                  format: date-time
+                  description: When the source was found to be gone. The record is deleted 30 days later.
                 history:
                   type: array
                   description: The last 20 rollouts, newest first.

@@ -1,8 +1,8 @@
 import { dump } from "js-yaml";
 import { type Kind, resourceName } from "../../functions/lib/kube/kind.ts";
 import type { OwnedField } from "../../functions/lib/reconcile/owned.ts";
-import { type AnySlice, isRepairSlice, type RecordWriter } from "../../functions/lib/reconcile/record-slice.ts";
-import { inputsOf, type Slice, schemaFieldsOf, subresourceOf } from "../../functions/lib/reconcile/slice.ts";
+import { isRepairSlice, type RepairSlice, subresourceOf } from "../../functions/lib/reconcile/repair-slice.ts";
+import type { Slice } from "../../functions/lib/reconcile/slice.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 
 const HEADER = `# What each slice may do. \`npm run chart\` writes this file from the declarations in functions/.
@@ -30,25 +30,13 @@ function readRule({ group, plural }: Kind, name?: string): object {
   return { apiGroups: [group], resources: [plural], ...(name && { resourceNames: [name] }) };
 }
 
-function recordRightsOf({ reads, schemas = [], verbs }: RecordWriter): object {
-  const others = reads.filter(({ model }) => model !== FLEET_ROLLOUT);
-  return {
-    read: [readRule(FLEET_ROLLOUT), ...others.map(({ model, query }) => readRule(model, query.name))],
-    schemas: schemas.map(resourceName),
-    records: { ...readRule(FLEET_ROLLOUT), verbs },
-  };
+function readRightsOf({ reads, schemas }: Slice): object {
+  // What a slice asks for in the widest scope is all that it ever reads.
+  return { read: reads({}).map(({ model, query }) => readRule(model, query.name)), schemas: schemas.map(resourceName) };
 }
 
-function rightsOf(slice: Slice): object {
-  const { targets } = slice;
-  // What the slice asks for in the widest scope is all that it ever reads.
-  const reads = [
-    ...targets.models.map((model) => ({ model, name: targets.locate({}).name })),
-    ...inputsOf(slice).map(({ model, locate }) => ({ model, name: locate({}).name })),
-  ];
+function patchRightsOf({ targets }: RepairSlice): object {
   return {
-    read: reads.map(({ model, name }) => readRule(model, name)),
-    schemas: unique(schemaFieldsOf(slice).map(({ kind }) => resourceName(kind))),
     patch: {
       apiGroups: unique(targets.models.map(({ group }) => group)),
       resources: targets.models.map(({ plural }) => [plural, subresourceOf(targets)].filter(Boolean).join("/")),
@@ -58,9 +46,14 @@ function rightsOf(slice: Slice): object {
 }
 
 /** The text of slices.yaml, from which the chart makes the slices' RBAC rules and admission policies. */
-export function slicesYaml(slices: readonly AnySlice[]): string {
+export function slicesYaml(slices: readonly Slice[]): string {
   const rights = slices.map((slice) => ({
-    [slice.name]: isRepairSlice(slice) ? rightsOf(slice) : recordRightsOf(slice),
+    [slice.name]: {
+      ...readRightsOf(slice),
+      ...(isRepairSlice(slice)
+        ? patchRightsOf(slice)
+        : { records: { ...readRule(FLEET_ROLLOUT), verbs: slice.recordVerbs } }),
+    },
   }));
   return HEADER + rights.map((one) => dump(one, { flowLevel: 3 })).join("\n");
 }

@@ -85,7 +85,6 @@ cluster-counts:
 
 rollout-record:
   read:
-    - {apiGroups: [fleet-status.internal], resources: [fleetrollouts]}
     - {apiGroups: [fleet.cattle.io], resources: [gitrepos]}
     - {apiGroups: [fleet.cattle.io], resources: [helmops]}
     - {apiGroups: [batch], resources: [jobs]}
@@ -94,12 +93,13 @@ rollout-record:
     - {apiGroups: [fleet.cattle.io], resources: [clusters]}
     - {apiGroups: [fleet.cattle.io], resources: [clustergroups]}
     - {apiGroups: [''], resources: [configmaps], resourceNames: [fleet-controller]}
+    - {apiGroups: [fleet-status.internal], resources: [fleetrollouts]}
   schemas:
     - gitrepos.fleet.cattle.io
   records:
     apiGroups: [fleet-status.internal]
     resources: [fleetrollouts]
-    verbs: [create, patch]
+    verbs: [create, patch, delete]
 
 notify:
   read:

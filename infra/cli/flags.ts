@@ -8,8 +8,9 @@ import type { Name } from "../../functions/lib/judge/selection.ts";
 import type { Quorum } from "../../functions/lib/judge/verdict.ts";
 import type { Kind } from "../../functions/lib/kube/kind.ts";
 import { isLabelValue, parseSelector, type Selector } from "../../functions/lib/kube/selector.ts";
-import { type AnySlice, isRepairSlice } from "../../functions/lib/reconcile/record-slice.ts";
+import { isRepairSlice } from "../../functions/lib/reconcile/repair-slice.ts";
 import { type Settings, statedFleetVersion } from "../../functions/lib/reconcile/settings.ts";
+import type { Slice } from "../../functions/lib/reconcile/slice.ts";
 import { SLICES } from "../../functions/slices.ts";
 import type { Address } from "../daemon/server.ts";
 
@@ -36,7 +37,7 @@ const SLICE_NAMES = SLICES.map(({ name }) => name);
 const MAX_DURATION_MS = 24 * 86_400_000;
 
 /** Records that nobody keeps are no drift, so a command that only checks leaves them out unless they are named. */
-export function chosenSlices({ slice }: Pick<SliceFlags, "slice">, keepsRecords: boolean): readonly AnySlice[] {
+export function chosenSlices({ slice }: Pick<SliceFlags, "slice">, keepsRecords: boolean): readonly Slice[] {
   return SLICES.filter((one) => slice?.includes(one.name) ?? (keepsRecords || isRepairSlice(one)));
 }
 

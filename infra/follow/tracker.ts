@@ -1,10 +1,9 @@
 import { setImmediate as nextTurn } from "node:timers/promises";
 import { isDeepStrictEqual } from "node:util";
-import pLimit from "p-limit";
 import type { Memory } from "../../events/memory.ts";
 import { type Scope, scopeKey } from "../../events/scope.ts";
 import type { Setback, Status } from "../../events/status.ts";
-import { confirm } from "../../functions/lib/evidence/confirm.ts";
+import { confirm, gapAfter } from "../../functions/lib/evidence/confirm.ts";
 import type { HealthReader } from "../../functions/lib/evidence/reader.ts";
 import { HEALTH_MODELS } from "../../functions/lib/evidence/reads.ts";
 import type { Cluster } from "../../functions/lib/fleet/cluster.ts";
@@ -27,7 +26,7 @@ import { isLate, isSilent } from "../../functions/lib/judge/rules/cluster.ts";
 import { type Subject, subjectOf, subjectsIn, type Tables } from "../../functions/lib/judge/subject.ts";
 import { resourceName } from "../../functions/lib/kube/kind.ts";
 import type { KubeObject, Model } from "../../functions/lib/kube/model.ts";
-import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
+import { type Evidence, FLEET_ROLLOUT, recordAt } from "../../functions/lib/record/fleet-rollout.ts";
 import { checkHeap } from "../../functions/lib/store/capacity.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../functions/lib/store/table.ts";
@@ -41,7 +40,6 @@ const MAX_REST_MS = 1000;
 const MAX_SLEEP_MS = 60_000;
 /** Other work, such as a scrape, waits no longer than this and one subject's judging. */
 const TURN_MS = 5;
-const PARALLEL_READS = 8;
 const REREAD_MS = 5000;
 /** Without these there is still something true to say. */
 const DISPENSABLE: readonly Model[] = [JOB, HELM_OP, CLUSTER_GROUP, FLEET_CONFIG, FLEET_ROLLOUT];
@@ -71,6 +69,8 @@ export interface Update {
   readonly judgement?: Judgement | undefined;
   /** Nothing went unseen since the look before. */
   readonly watched: boolean;
+  /** The ordered read that has just proven it live. */
+  readonly evidence?: Evidence | undefined;
 }
 
 export interface Subscriber {
@@ -90,10 +90,19 @@ interface Entry {
   dueAt: number;
   restsUntil: number;
   /** The last rollout that looked live, and what the ordered read of it gave. */
-  proof?: { readonly rollout: string; readonly state: "reading" | "live" | "not live"; readonly retryAt?: number };
+  proof?: Proof;
 }
 
-interface Look {
+interface Proof {
+  readonly rollout: string;
+  readonly revision: string;
+  state: "reading" | "live" | "not live";
+  retryAt?: number;
+  /** Until the next update takes it. */
+  evidence?: Evidence | undefined;
+}
+
+interface Assessment {
   readonly status: Status;
   readonly recheckAt: number;
   readonly judgement?: Judgement;
@@ -118,8 +127,11 @@ export class Tracker {
   /** Every subject has an entry since the tables were last ready, so one that appears is new. */
   #following = false;
   #wake = new AbortController();
-  readonly #reading = pLimit(PARALLEL_READS);
-  readonly #reads = new Set<Promise<void>>();
+  #stopped = new AbortController().signal;
+  /** The entries that wait for the next ordered read. */
+  readonly #unproven = new Map<Entry, Proof>();
+  #proving: Promise<void> | undefined;
+  #nextReadAt = 0;
 
   constructor(options: TrackerOptions) {
     this.#options = options;
@@ -162,8 +174,9 @@ export class Tracker {
 
   /** Resolves after a first round, and goes on until the signal aborts. */
   async start(signal: AbortSignal): Promise<void> {
+    this.#stopped = signal;
     await this.refresh();
-    await Promise.all(this.#reads);
+    await this.#proving;
     await this.refresh();
     signal.addEventListener("abort", () => this.#wake.abort());
     void (async (): Promise<void> => {
@@ -186,8 +199,10 @@ export class Tracker {
       if (performance.now() - turnAt < TURN_MS) continue;
       await nextTurn();
       turnAt = performance.now();
-      if (!this.#following) return;
+      if (!this.#following) break;
     }
+    const { reader } = this.#options;
+    if (reader && this.#unproven.size > 0) this.#proving ??= this.#prove(reader);
   }
 
   #nextDueAt(): number {
@@ -281,8 +296,9 @@ export class Tracker {
       this.#parents.set(entry, new Set([...rollout.children.followed.values()].map(scopeKey)));
     else this.#parents.delete(entry);
     if (!status) this.#entries.delete(scopeKey(subject));
-    if (status || before)
-      for (const subscriber of this.#subscribers) subscriber.judged?.({ subject, status, before, judgement, watched });
+    const update = { subject, status, before, judgement, watched, evidence: entry.proof?.evidence };
+    if (entry.proof) entry.proof.evidence = undefined;
+    if (status || before) for (const subscriber of this.#subscribers) subscriber.judged?.(update);
   }
 
   /** A parent rests after a child has gone live, so that the child's news is told first. */
@@ -296,13 +312,13 @@ export class Tracker {
   }
 
   /** What may be said of a rollout that looks live. Nothing, while the ordered read is on its way. */
-  #proven(entry: Entry, look: Look, judgement: Judgement): Look | undefined {
+  #proven(entry: Entry, look: Assessment, judgement: Judgement): Assessment | undefined {
     const { source, bundles, revision, content } = judgement.rollout;
     const rollout = `${revision} ${source?.generation} ${content}`;
     const changedAt = latest([source?.editedAt, ...bundles.flatMap(({ editedAt, since }) => [editedAt, since])]) ?? 0;
     // What has been at rest since long before our first look needs no read.
     if (!entry.status && !entry.watched && changedAt < Date.now() - STALL_MS)
-      entry.proof ??= { rollout, state: "live" };
+      entry.proof ??= { rollout, revision, state: "live" };
     const { reader } = this.#options;
     const { state, retryAt = 0 } = entry.proof?.rollout === rollout ? entry.proof : {};
     if (!reader || state === "live") return look;
@@ -323,22 +339,38 @@ export class Tracker {
     }
     entry.dueAt = Number.POSITIVE_INFINITY;
     if (state === "reading") return undefined;
-    entry.proof = { rollout, state: "reading" };
-    const read = this.#reading(() => this.#isConfirmed(entry, reader, revision)).then((agrees) => {
-      this.#reads.delete(read);
-      if (entry.proof?.rollout === rollout)
-        entry.proof = { rollout, state: agrees ? "live" : "not live", retryAt: Date.now() + REREAD_MS };
-      entry.dueAt = 0;
-      this.#wake.abort();
-    });
-    this.#reads.add(read);
+    entry.proof = { rollout, revision, state: "reading" };
+    this.#unproven.set(entry, entry.proof);
     return undefined;
   }
 
-  async #isConfirmed(entry: Entry, reader: HealthReader, revision: string): Promise<boolean> {
-    const judgeIn = (store: Tables): Judgement | undefined => this.#judgement(entry, store);
-    const read = await confirm(reader, entry.subject, judgeIn, { watched: this.#options.store }).catch(() => undefined);
-    return read?.status.verdict === "live" && read.rollout.revision === revision;
+  /** Reads all that wait together, and again for as long as more come. */
+  async #prove(reader: HealthReader): Promise<void> {
+    const { store } = this.#options;
+    do {
+      await pause(Math.max(this.#nextReadAt - Date.now(), 0), this.#stopped);
+      const waiting = [...this.#unproven].map(([entry, proof]) => ({
+        entry,
+        proof,
+        record: recordAt(store, entry.subject),
+      }));
+      this.#unproven.clear();
+      const entries = new Map(waiting.map(({ entry }) => [entry.subject, entry]));
+      const judgeIn = (read: Tables, subject: Subject): Judgement | undefined =>
+        this.#judgement(entries.get(subject) as Entry, read);
+      const confirmed = await confirm(reader, [...entries.keys()], judgeIn, { watched: store }).catch(() => undefined);
+      this.#nextReadAt = Date.now() + gapAfter(store, [...entries.keys()]);
+
+      for (const { entry, proof, record } of waiting) {
+        const { store: read, judgement } = confirmed?.get(entry.subject) ?? {};
+        const agrees = judgement?.status.verdict === "live" && judgement.rollout.revision === proof.revision;
+        if (read && agrees) Object.assign(proof, { state: "live", evidence: { record, store: read } });
+        else Object.assign(proof, { state: "not live", retryAt: Date.now() + REREAD_MS });
+        entry.dueAt = 0;
+      }
+      this.#wake.abort();
+    } while (this.#unproven.size > 0 && !this.#stopped.aborted);
+    this.#proving = undefined;
   }
 
   #judgement({ subject, memory, watched }: Entry, store: Tables): Judgement | undefined {
@@ -353,7 +385,7 @@ export class Tracker {
     return judge(before, store, subject, Date.now(), { ...this.#options.criteria?.(), watched, child });
   }
 
-  #look(entry: Entry): Look | undefined {
+  #look(entry: Entry): Assessment | undefined {
     const { store } = this.#options;
     if (entry.subject.kind !== CLUSTER.kind) {
       const judgement = this.#judgement(entry, store);

@@ -1,6 +1,6 @@
 import { checkStore, reconcile } from "../../functions/lib/reconcile/reconcile.ts";
+import { modelsOf, schemaFieldsOf } from "../../functions/lib/reconcile/repair-slice.ts";
 import { publicReport } from "../../functions/lib/reconcile/report.ts";
-import { modelsOf, schemaFieldsOf } from "../../functions/lib/reconcile/slice.ts";
 import { sharedAbortController } from "../../functions/lib/timing.ts";
 import { REPAIR_SLICES } from "../../functions/slices.ts";
 import { SavedObjects } from "../../infra/saved/saved-objects.ts";

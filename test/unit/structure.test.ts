@@ -1,7 +1,8 @@
 import { readdirSync, readFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { describe, expect, test } from "vitest";
-import { NOTIFY, SLICES } from "../../functions/slices.ts";
+import { NOTIFY } from "../../functions/notify/slice.ts";
+import { SLICES } from "../../functions/slices.ts";
 import { ROOT } from "../support/cli.ts";
 
 const NAMES = SLICES.map(({ name }) => name);

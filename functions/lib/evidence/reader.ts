@@ -1,8 +1,8 @@
 import pMap from "p-map";
 import { namespaceName, objectName, scopeKey } from "../../../events/scope.ts";
 import { groupBy } from "../collections.ts";
-import type { BundleDeployment } from "../fleet/bundle-deployment.ts";
 import { FLEET_CONFIG, FLEET_CONFIG_NAME, FLEET_NAMESPACE, fleetSettings } from "../fleet/fleet-config.ts";
+import { JOB } from "../fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO, HELM_OP } from "../fleet/kinds.ts";
 import { deploymentsIn } from "../fleet/labels.ts";
 import { clusterIn } from "../fleet/resources.ts";
@@ -10,7 +10,7 @@ import type { Judgement } from "../judge/judge.ts";
 import { hasStopped } from "../judge/rules/bundle.ts";
 import type { OldFleet } from "../judge/rules/doubts.ts";
 import { answering, modelsFor, type Selection } from "../judge/selection.ts";
-import { SOURCE_MODELS, type Subject, sourceOf, subjectOf } from "../judge/subject.ts";
+import { SOURCE_MODELS, type Subject, sourceOf, subjectOf, type Tables } from "../judge/subject.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
@@ -92,20 +92,25 @@ export class HealthReader {
     return store;
   }
 
-  /** One source or Bundle, without its background. Many deployments are only as new as a watch or the server's cache. */
-  async rollout(
-    store: Store,
-    subject: Subject,
-    watched?: readonly BundleDeployment[],
-    notOlderThan = CACHED,
-  ): Promise<void> {
+  /**
+   * Sources or Bundles of one workspace, without their background. They share one list of Jobs and one of Bundles.
+   * Where one has many deployments, those are only as new as the `watched` ones, or as the server's cache.
+   */
+  async ownObjects(store: Store, subjects: readonly Subject[], watched?: Tables, notOlderThan = CACHED): Promise<void> {
+    const each = (read: (subject: Subject) => Promise<void>): Promise<unknown> =>
+      pMap(subjects, read, { concurrency: PARALLEL_READS });
+    const readsOf = (some: readonly Subject[], ...models: readonly Model[]): Read[] =>
+      rolloutReads(some).filter(({ model }) => models.includes(model));
+
+    await each((subject) => this.inOrder(store, readsOf([subject], ...SOURCE_MODELS)));
+    await this.inOrder(store, readsOf(subjects, JOB, BUNDLE));
     const deployments = store.table(BUNDLE_DEPLOYMENT);
-    for (const read of rolloutReads([subject])) {
-      if (read.model !== BUNDLE_DEPLOYMENT) await this.add(store, read);
-      else if (!watched) await this.add(store, read, notOlderThan);
-    }
-    for (const deployment of watched ?? []) deployments.put(deployment);
-    if (deployments.size <= FEW) await this.reread(store, BUNDLE_DEPLOYMENT, deployments.all());
+    await each(async (subject) => {
+      if (watched) for (const one of watched.table(BUNDLE_DEPLOYMENT).ownedBy(subject)) deployments.put(one);
+      else for (const read of readsOf([subject], BUNDLE_DEPLOYMENT)) await this.add(store, read, notOlderThan);
+    });
+    const few = subjects.map((subject) => deployments.ownedBy(subject)).filter(({ length }) => length <= FEW);
+    await this.reread(store, BUNDLE_DEPLOYMENT, few.flat());
   }
 
   /**

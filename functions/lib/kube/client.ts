@@ -39,7 +39,7 @@ export interface Collector {
   reset(): void;
 }
 
-/** The few calls that we make. It has no way to delete. */
+/** The few calls that we make. */
 export class KubeClient {
   readonly #transport: Transport;
   readonly #discovery: Discovery;
@@ -196,6 +196,13 @@ export class KubeClient {
     const request = await this.#request("patch", kind, ref.namespace, segments, WRITE_PARAMETERS, signal);
     const action = subresource ? `${request.action}/${subresource}` : request.action;
     return callForJson(this.#transport, { ...request, action, method: "PATCH", body: JSON.stringify(patch) });
+  }
+
+  /** Fails with a conflict if the object has changed since that version. */
+  async delete(kind: Kind, ref: ObjectRef, resourceVersion: string, signal: AbortSignal): Promise<void> {
+    const request = await this.#request("delete", kind, ref.namespace, [ref.name], {}, signal);
+    const body = JSON.stringify({ preconditions: { resourceVersion } });
+    await callForJson(this.#transport, { ...request, method: "DELETE", body });
   }
 
   async #page(kind: Kind, query: Query, parameters: Parameters, signal: AbortSignal, maxMiB?: number): Promise<Page> {

@@ -71,8 +71,11 @@ function open({ server, proxy, options }: Credential, request: ApiRequest): Exch
       ...options.headers,
       accept: "application/json",
       "user-agent": USER_AGENT,
-      ...(request.method === "PATCH" && { "content-type": "application/merge-patch+json" }),
-      ...(request.method === "POST" && { "content-type": "application/json" }),
+      ...(request.body !== undefined && {
+        "content-type": request.method === "PATCH" ? "application/merge-patch+json" : "application/json",
+        // Without it, Node sends the body of a DELETE unframed.
+        "content-length": Buffer.byteLength(request.body),
+      }),
     },
   });
   let timedOut = false;

@@ -46,3 +46,7 @@ export function parseObject<T extends KubeObject>(model: Model<T>, object: unkno
 export function isOlder(version: string, than: string): boolean {
   return version.length === than.length ? version < than : version.length < than.length;
 }
+
+export function newest(versions: readonly string[]): string {
+  return versions.reduce((a, b) => (isOlder(a, b) ? b : a), "");
+}

@@ -4,7 +4,7 @@ import { Problem } from "../errors.ts";
 export class Unreachable extends Problem {}
 
 export interface ApiRequest {
-  readonly method: "GET" | "PATCH" | "POST";
+  readonly method: "GET" | "PATCH" | "POST" | "DELETE";
   /** From the API's root, with the query string. */
   readonly path: string;
   readonly body?: string;

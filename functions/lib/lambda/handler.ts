@@ -8,9 +8,9 @@ import type { Context } from "aws-lambda";
 import { messageOf, Problem } from "../errors.ts";
 import { KubeClient } from "../kube/client.ts";
 import { HttpTransport } from "../kube/http-transport.ts";
-import type { RunnableSlice } from "../reconcile/record-slice.ts";
 import { reasonToRetry } from "../reconcile/report.ts";
 import type { Log } from "../reconcile/result-log.ts";
+import type { Slice } from "../reconcile/slice.ts";
 import { eksKubeConfig } from "./eks.ts";
 import { stageFrom } from "./environment.ts";
 import { type Invocation, parseInvocation } from "./invocation.ts";
@@ -24,7 +24,7 @@ const DEADLINE_MARGIN_MS = 2000;
 export type SliceHandler = (payload: unknown, context: Context) => Promise<Reply>;
 
 /** Made once for each Lambda instance, so that invocations share the client and its connections. */
-export function handlerFor(slice: RunnableSlice): SliceHandler {
+export function handlerFor(slice: Slice): SliceHandler {
   const stage = stageFrom(process.env);
   const { access } = stage;
   const client = new KubeClient(

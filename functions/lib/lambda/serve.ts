@@ -3,11 +3,9 @@ import { Problem } from "../errors.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { backfill } from "../reconcile/backfill.ts";
 import { confirmNamespace } from "../reconcile/namespace.ts";
-import { type Reconcile, reconcile } from "../reconcile/reconcile.ts";
-import { isReconciler, type RunnableSlice } from "../reconcile/record-slice.ts";
-import { reconcileRecords } from "../reconcile/records.ts";
 import { foundNothing, reasonToRetry, type SliceReport, skipped } from "../reconcile/report.ts";
 import { type Log, logRepair, logUnwritten } from "../reconcile/result-log.ts";
+import type { Job, Slice } from "../reconcile/slice.ts";
 import type { Stage } from "./environment.ts";
 import type { Invocation } from "./invocation.ts";
 
@@ -19,14 +17,14 @@ export interface Runtime {
 
 /** Does what an invocation asks, within the stage's parameters. */
 export async function serve(
-  slice: RunnableSlice,
+  slice: Slice,
   stage: Stage,
   invocation: Invocation,
   { client, log, signal }: Runtime,
 ): Promise<SliceReport[]> {
   if (!stage.slices.includes(slice.name)) return [skipped(slice.name, "this stage leaves the slice off")];
   const outside = `this stage serves the namespace ${stage.scope.namespace} only`;
-  const within = (scope: Scope, dryRun = false): Omit<Reconcile, "slices"> & { log: Log } => ({
+  const within = (scope: Scope, dryRun = false): Job => ({
     client,
     log,
     signal,
@@ -50,9 +48,7 @@ export async function serve(
 
   const { scope, notOlderThan, observed, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
-  const reports = isReconciler(slice)
-    ? [await reconcileRecords(slice, { ...within(scope), notOlderThan, observed })]
-    : await reconcile({ ...within(scope), slices: [slice], notOlderThan });
+  const reports = [await slice.reconcile({ ...within(scope), notOlderThan, observed })];
   // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.
   if (cause.reason !== "schedule") return finish(reports, {});
   if (!reports[0]?.notGranted) return finish(reports, stage.scope);

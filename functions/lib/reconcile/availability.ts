@@ -2,29 +2,33 @@ import type { Scope } from "../../../events/scope.ts";
 import type { KubeClient } from "../kube/client.ts";
 import type { Model } from "../kube/model.ts";
 import type { SchemaField, Store } from "../store/store.ts";
-import { inputsOf, type Slice } from "./slice.ts";
+import { inputsOf, type RepairSlice } from "./repair-slice.ts";
 
 /** A scope that names one of the target kinds needs no other. */
-export function targetModels({ targets }: Slice, scope: Scope): readonly Model[] {
+export function targetModels({ targets }: RepairSlice, scope: Scope): readonly Model[] {
   const named = targets.models.filter(({ kind }) => kind === scope.kind);
   return named.length > 0 ? named : targets.models;
 }
 
-export function requiredInputs(slice: Slice): Model[] {
+export function requiredInputs(slice: RepairSlice): Model[] {
   return inputsOf(slice).flatMap(({ model, guard }) => (guard ? [] : [model]));
 }
 
-function missingKinds(slice: Slice, scope: Scope, absence: (model: Model) => string | undefined): string | undefined {
+function missingKinds(
+  slice: RepairSlice,
+  scope: Scope,
+  absence: (model: Model) => string | undefined,
+): string | undefined {
   const targets = targetModels(slice, scope).map(absence);
   return requiredInputs(slice).map(absence).find(Boolean) ?? (targets.every(Boolean) ? targets.join("; ") : undefined);
 }
 
-function missingField({ needs }: Slice, store: Store): string | undefined {
+function missingField({ needs }: RepairSlice, store: Store): string | undefined {
   return needs?.anyField.some((field) => store.has(field)) === false ? needs.otherwise : undefined;
 }
 
 /** Why the slice cannot run on what the store holds, if it cannot. */
-export function skipReason(slice: Slice, store: Store): string | undefined {
+export function skipReason(slice: RepairSlice, store: Store): string | undefined {
   const absence = (model: Model): string | undefined => {
     const { state } = store.table(model);
     return state.name === "unavailable" ? state.reason : undefined;
@@ -36,7 +40,7 @@ export function skipReason(slice: Slice, store: Store): string | undefined {
 export async function probe(
   client: KubeClient,
   store: Store,
-  slice: Slice,
+  slice: RepairSlice,
   scope: Scope,
   signal: AbortSignal,
 ): Promise<string | undefined> {

@@ -1,20 +1,20 @@
 import { requiredInputs } from "./availability.ts";
 import { type Reconcile, reconcile } from "./reconcile.ts";
-import { type AnySlice, isReconciler, isRepairSlice } from "./record-slice.ts";
-import { reconcileRecords } from "./records.ts";
+import { isRepairSlice } from "./repair-slice.ts";
 import { combined, reasonToRetry, type SliceReport, skipped } from "./report.ts";
+import type { Job, Slice } from "./slice.ts";
 
 const MAX_ROUNDS = 3;
 
-export interface Backfill extends Omit<Reconcile, "slices"> {
-  readonly slices: readonly AnySlice[];
+export interface Backfill extends Job {
+  readonly slices: readonly Slice[];
 }
 
 /** Repairs Fleet's status, and then brings the records up to date. */
 export async function backfill(options: Backfill): Promise<SliceReport[]> {
   const reports = await repair({ ...options, slices: options.slices.filter(isRepairSlice) });
-  for (const slice of options.slices.filter(isReconciler)) {
-    const report = await reconcileRecords(slice, options);
+  for (const slice of options.slices.filter((one) => !isRepairSlice(one))) {
+    const report = await slice.reconcile(options);
     // Whoever may repair need not have the right to keep records.
     const reason = report.notGranted && options.slices.length > 1 ? reasonToRetry(report) : undefined;
     reports.push(reason === undefined ? report : skipped(slice.name, reason));

@@ -6,9 +6,9 @@ import type { KubeObject, Model } from "../kube/model.ts";
 import { checkHeap } from "../store/capacity.ts";
 import type { Store } from "../store/store.ts";
 import { type Change, changesBetween } from "./owned.ts";
+import { type Context, type Input, inputsOf, type RepairSlice, seenOf } from "./repair-slice.ts";
 import type { Entry, Outcome, Requeue } from "./report.ts";
 import type { Settings } from "./settings.ts";
-import { type Context, type Input, inputsOf, type Slice, seenOf } from "./slice.ts";
 
 interface Subject {
   readonly scope: Scope;
@@ -31,13 +31,18 @@ export interface Comparison {
   readonly entries: Entry[];
 }
 
-export function entryFor(slice: Slice, { scope, model, target }: Subject, outcome: Outcome, requeue?: Requeue): Entry {
+export function entryFor(
+  slice: RepairSlice,
+  { scope, model, target }: Subject,
+  outcome: Outcome,
+  requeue?: Requeue,
+): Entry {
   const { namespace, name } = target;
   return { scope, requeue, result: { slice: slice.name, kind: model.kind, namespace, name, ...outcome } };
 }
 
 /** The units of work inside a scope of any width. */
-export function scopesIn(slice: Slice, store: Store, within: Scope): Scope[] {
+export function scopesIn(slice: RepairSlice, store: Store, within: Scope): Scope[] {
   const scopes = new Map<string, Scope>();
   for (const model of slice.targets.models) {
     for (const target of store.table(model).all()) {
@@ -48,7 +53,7 @@ export function scopesIn(slice: Slice, store: Store, within: Scope): Scope[] {
   return [...scopes.values()];
 }
 
-export function targetsOf(slice: Slice, store: Store, scope: Scope): Subject[] {
+export function targetsOf(slice: RepairSlice, store: Store, scope: Scope): Subject[] {
   return slice.targets.models.flatMap((model) =>
     slice.targets.select(store.table(model), scope).map((target) => ({ scope, model, target })),
   );
@@ -59,7 +64,7 @@ export function selected(input: Input, store: Store, first: Subject | undefined)
 }
 
 /** Compares the targets of these scopes with their right values. Pure. */
-export function evaluate(slice: Slice, store: Store, scopes: readonly Scope[], settings: Settings): Comparison {
+export function evaluate(slice: RepairSlice, store: Store, scopes: readonly Scope[], settings: Settings): Comparison {
   const findings: Comparison = { checked: 0, size: 0, repairs: [], entries: [] };
   const context: Context = {
     settings,
@@ -111,7 +116,7 @@ export function evaluate(slice: Slice, store: Store, scopes: readonly Scope[], s
 }
 
 /** A digest of all that the decisions of one scope rest on, but for its guards. */
-export function fingerprint(slice: Slice, store: Store, scope: Scope): string {
+export function fingerprint(slice: RepairSlice, store: Store, scope: Scope): string {
   const { targets } = slice;
   const subjects = targetsOf(slice, store, scope);
   const lines = [

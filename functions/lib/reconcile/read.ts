@@ -6,7 +6,7 @@ import { isOlder, type KubeObject, type Model } from "../kube/model.ts";
 import { fill, mergeReads, type Read } from "../store/listing.ts";
 import type { Store } from "../store/store.ts";
 import { requiredInputs, targetModels } from "./availability.ts";
-import { inputsOf, type Slice } from "./slice.ts";
+import { inputsOf, type RepairSlice } from "./repair-slice.ts";
 
 export interface ReadOptions {
   readonly client: KubeClient;
@@ -17,7 +17,7 @@ export interface ReadOptions {
 }
 
 /** Everything that a slice reads for a scope. `only` is the scope's target, where it has just one. */
-export function readsOf(slice: Slice, scope: Scope, only?: KubeObject): Read[] {
+export function readsOf(slice: RepairSlice, scope: Scope, only?: KubeObject): Read[] {
   return [
     ...targetModels(slice, scope).map((model) => ({ model, query: slice.targets.locate(scope) })),
     ...inputsOf(slice).map(({ model, guard, locate }) => ({ model, query: locate(scope, only), optional: guard })),
@@ -25,7 +25,7 @@ export function readsOf(slice: Slice, scope: Scope, only?: KubeObject): Read[] {
 }
 
 /** Targets come before their inputs: a stored value that was computed from newer inputs than ours then fails the lock. */
-function inReadingOrder(slices: readonly Slice[], scope: Scope): Model[] {
+function inReadingOrder(slices: readonly RepairSlice[], scope: Scope): Model[] {
   const ordered = new Set<Model>();
   const add = (model: Model): void => {
     for (const slice of slices) if (requiredInputs(slice).includes(model)) targetModels(slice, scope).forEach(add);
@@ -38,11 +38,12 @@ function inReadingOrder(slices: readonly Slice[], scope: Scope): Model[] {
 /** Lists each kind once for all the slices, guards apart. Returns the error of each slice that lacks a kind. */
 export async function readSlices(
   store: Store,
-  slices: readonly Slice[],
+  slices: readonly RepairSlice[],
   { client, scope, signal, notOlderThan = {}, onRead }: ReadOptions,
-): Promise<Map<Slice, unknown>> {
-  const errors = new Map<Slice, unknown>();
-  const targetsOf = (slice: Slice): KubeObject[] => slice.targets.models.flatMap((model) => store.table(model).all());
+): Promise<Map<RepairSlice, unknown>> {
+  const errors = new Map<RepairSlice, unknown>();
+  const targetsOf = (slice: RepairSlice): KubeObject[] =>
+    slice.targets.models.flatMap((model) => store.table(model).all());
 
   for (const model of inReadingOrder(slices, scope)) {
     const able = slices.filter((slice) => !errors.has(slice));
@@ -81,7 +82,11 @@ export async function readSlices(
   return errors;
 }
 
-export async function readGuards(store: Store, slice: Slice, { client, scope, signal }: ReadOptions): Promise<void> {
+export async function readGuards(
+  store: Store,
+  slice: RepairSlice,
+  { client, scope, signal }: ReadOptions,
+): Promise<void> {
   const guards = readsOf(slice, scope).filter(({ optional }) => optional);
   await Promise.all(guards.map((read) => fill(client, store.table(read.model), read, { signal })));
 }

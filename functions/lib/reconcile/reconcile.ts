@@ -1,26 +1,44 @@
 import { setTimeout as sleep } from "node:timers/promises";
 import { type Scope, scopeKey } from "../../../events/scope.ts";
 import { isFailure } from "../kube/api-error.ts";
+import type { KubeObject } from "../kube/model.ts";
 import { Store } from "../store/store.ts";
 import { probe, skipReason } from "./availability.ts";
 import { type Comparison, entryFor, evaluate, fingerprint, scopesIn } from "./evaluate.ts";
-import { type ReadOptions, readGuards, readSlices } from "./read.ts";
+import { readGuards, readSlices, readsOf } from "./read.ts";
+import { type Inputs, type RepairSlice, schemaFieldsOf } from "./repair-slice.ts";
 import { type SliceReport, skipped, unreadable } from "./report.ts";
 import type { Settings } from "./settings.ts";
-import type { Slice } from "./slice.ts";
-import { type WriteOptions, writeAll } from "./write.ts";
+import type { Job } from "./slice.ts";
+import { writeAll } from "./write.ts";
 
 /** By scope key, the fingerprint that the scope had. */
-export type Look = ReadonlyMap<string, string>;
+export type Fingerprints = ReadonlyMap<string, string>;
 
-export interface Reconcile extends ReadOptions, WriteOptions {
-  readonly slices: readonly Slice[];
-  readonly settings: Settings;
+export interface Reconcile extends Job {
+  readonly slices: readonly RepairSlice[];
   /** From a caller that watches. Only these scopes are reconciled, and this read is their second look. */
-  readonly firstLook?: Look | undefined;
+  readonly firstLook?: Fingerprints | undefined;
 }
 
-/** Reads from the API server, computes and patches. Never rejects: what goes wrong is in the reports. */
+export function repairSlice<Target extends KubeObject, Given extends Inputs>(
+  declaration: Omit<RepairSlice<Target, Given>, "reads" | "schemas" | "reconcile">,
+): RepairSlice<Target, Given> {
+  const slice: RepairSlice<Target, Given> = {
+    ...declaration,
+    reads: (scope) => readsOf(slice, scope),
+    schemas: [...new Set(schemaFieldsOf(declaration).map(({ kind }) => kind))],
+    reconcile: (job) => reconcileSlice(slice, job),
+  };
+  return slice;
+}
+
+export async function reconcileSlice(slice: RepairSlice, job: Omit<Reconcile, "slices">): Promise<SliceReport> {
+  const [report] = await reconcile({ ...job, slices: [slice] });
+  return report as SliceReport;
+}
+
+/** Reads each kind once for all the slices, computes and patches. Never rejects: what goes wrong is in the reports. */
 export async function reconcile(options: Reconcile): Promise<SliceReport[]> {
   const store = new Store();
   const { client, slices, scope, signal } = options;
@@ -51,7 +69,7 @@ export async function reconcile(options: Reconcile): Promise<SliceReport[]> {
 }
 
 /** Reports on objects that cannot change or be written, such as saved ones. */
-export function checkStore(slice: Slice, store: Store, scope: Scope, settings: Settings): SliceReport {
+export function checkStore(slice: RepairSlice, store: Store, scope: Scope, settings: Settings): SliceReport {
   const reason = skipReason(slice, store);
   if (reason !== undefined) return skipped(slice.name, reason);
   const { checked, repairs, entries } = evaluate(slice, store, scopesIn(slice, store, scope), settings);
@@ -59,11 +77,11 @@ export function checkStore(slice: Slice, store: Store, scope: Scope, settings: S
   return { slice: slice.name, checked, entries: [...entries, ...drifted] };
 }
 
-export function lookAt(slice: Slice, store: Store, scopes: readonly Scope[]): Look {
+export function fingerprintsOf(slice: RepairSlice, store: Store, scopes: readonly Scope[]): Fingerprints {
   return new Map(scopes.map((scope) => [scopeKey(scope), slice.secondLookMs ? fingerprint(slice, store, scope) : ""]));
 }
 
-async function examine(slice: Slice, firstStore: Store, options: Reconcile): Promise<Comparison> {
+async function examine(slice: RepairSlice, firstStore: Store, options: Reconcile): Promise<Comparison> {
   const { scope, settings, signal } = options;
   let [store, firstLook] = [firstStore, options.firstLook];
   const scopes = (): Scope[] =>
@@ -71,7 +89,7 @@ async function examine(slice: Slice, firstStore: Store, options: Reconcile): Pro
   let findings = evaluate(slice, store, scopes(), settings);
 
   if (slice.secondLookMs && !firstLook && findings.repairs.length > 0) {
-    firstLook = lookAt(slice, store, scopes());
+    firstLook = fingerprintsOf(slice, store, scopes());
     await sleep(slice.secondLookMs, undefined, { signal });
     store = new Store(store.fields);
     for (const error of (await readSlices(store, [slice], options)).values()) throw error;
@@ -86,9 +104,9 @@ async function examine(slice: Slice, firstStore: Store, options: Reconcile): Pro
   return firstLook ? holdMoved(slice, findings, firstLook, store) : findings;
 }
 
-function holdMoved(slice: Slice, findings: Comparison, firstLook: Look, store: Store): Comparison {
+function holdMoved(slice: RepairSlice, findings: Comparison, firstLook: Fingerprints, store: Store): Comparison {
   const { repairs, entries } = findings;
-  const secondLook = lookAt(slice, store, [...new Set(repairs.map(({ scope }) => scope))]);
+  const secondLook = fingerprintsOf(slice, store, [...new Set(repairs.map(({ scope }) => scope))]);
   const moved = ({ scope }: { scope: Scope }): boolean =>
     firstLook.get(scopeKey(scope)) !== secondLook.get(scopeKey(scope));
   const reason = "it is still changing, and Fleet goes first";

@@ -18,7 +18,7 @@ export function logRepair(log: Log, { result }: Entry): void {
 }
 
 /** Logs what was not written: a line for each drifted target, and one for each reason to hold or fail. */
-export function logUnwritten(log: Log, reports: readonly SliceReport[]): void {
+export function logUnwritten(log: Log, reports: readonly Pick<SliceReport, "entries">[]): void {
   const results = reports.flatMap(({ entries }) => entries.map(({ result }) => result));
   for (const result of results) if (result.outcome === "drifted") log("info", "drifted", { ...abridged(result) });
 

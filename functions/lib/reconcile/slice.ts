@@ -1,116 +1,31 @@
+import type { Observation } from "../../../events/record.ts";
 import type { Scope } from "../../../events/scope.ts";
-import type { JsonObject } from "../json.ts";
-import type { Query } from "../kube/kind.ts";
-import type { KubeObject, Model } from "../kube/model.ts";
-import type { SchemaField, Store } from "../store/store.ts";
-import type { Table } from "../store/table.ts";
-import type { OwnedField } from "./owned.ts";
+import type { Kind } from "../kube/kind.ts";
+import type { Read } from "../store/listing.ts";
+import type { ReadOptions } from "./read.ts";
+import type { SliceReport } from "./report.ts";
+import type { Log } from "./result-log.ts";
 import type { Settings } from "./settings.ts";
+import type { WriteOptions } from "./write.ts";
 
-/** `right` has the shape of the target and holds its owned fields. */
-export type Decision =
-  | { readonly type: "write"; readonly right: JsonObject }
-  /** With `right`, it is reported only when it keeps back a change. A setting can lift one that is `overridable`. */
-  | { readonly type: "hold"; readonly reason: string; readonly right?: JsonObject; readonly overridable?: boolean }
-  /** No rule speaks of this object. */
-  | { readonly type: "not-ours" };
-
-/** An object with only the fields that a slice has declared, so that it cannot read one whose changes it would miss. */
-export type Fields<T extends KubeObject, Names extends readonly (keyof T)[]> = KubeObject & Pick<T, Names[number]>;
-
-interface Watched<T extends KubeObject> {
-  /** A change to any other field is no change to the slice. */
-  readonly reads: readonly string[];
-  /** Whether Fleet follows this change up by itself, so that we give it its turn first. */
-  fleetReacts?(before: T | undefined, after: T | undefined): boolean;
-}
-
-/** What a slice patches. */
-export interface Targets<T extends KubeObject = KubeObject> extends Watched<T> {
-  /** The slice runs when the cluster has any of these kinds. */
-  readonly models: readonly Model<T>[];
-  readonly owned: readonly OwnedField[];
-  /** The owned fields as they are stored, in the shape of the target. */
-  stored(target: T): JsonObject;
-  /** The unit of work that it is part of. */
-  scopeOf(target: T, kind: string): Scope | undefined;
-  /** The targets of a scope that `scopeOf` gave. */
-  select(table: Table<T>, scope: Scope): T[];
-  /** What to list for a scope of any width. May select more than its targets, never fewer. */
-  locate(scope: Scope): Query;
-}
-
-/** A kind that a slice computes from. */
-export interface Input<T extends KubeObject = KubeObject, Target = KubeObject> extends Watched<T> {
-  readonly model: Model<T>;
-  /** It can only keep a write back. So it is read only before one, and may be absent or denied to us. */
-  readonly guard?: boolean;
-  /** The scopes that it is an input of. `{}` stands for all. */
-  scopesOf(input: T, store: Store): Scope[];
-  /** The inputs of a scope, given one of its targets. */
-  select(table: Table<T>, scope: Scope, target: Target): T[];
-  /** What to list for a scope of any width. `only` is its target, where it has just one. */
-  locate(scope: Scope, only?: Target): Query;
-}
-
-export interface Context {
+/** One reconcile of a scope. */
+export interface Job extends ReadOptions, WriteOptions {
   readonly settings: Settings;
-  has(field: SchemaField): boolean;
-  isDenied(guard: Model): boolean;
+  /** What the forwarder saw of the sources that have drifted. */
+  readonly observed?: readonly Observation[] | undefined;
+  /** For what is not in the report. */
+  readonly log?: Log | undefined;
 }
 
-export type Inputs = Readonly<Record<string, readonly KubeObject[]>>;
-
-/** Everything that the controller, the functions, the command line and the chart know about a slice. */
-export interface Slice<Target extends KubeObject = KubeObject, Given extends Inputs = Inputs> {
+/** Everything that the functions, the command line, the stack and the chart know about a slice. */
+export interface Slice {
   readonly name: string;
-  readonly targets: Targets<Target>;
-  readonly inputs: { readonly [Name in keyof Given]: Input<Given[Name][number], Target> };
-  /** The slice is skipped unless one of these fields exists. */
-  readonly needs?: { readonly anyField: readonly SchemaField[]; readonly otherwise: string };
-  /** The fields that `compute` asks its context about. */
-  readonly asksAbout?: readonly SchemaField[];
-  /** A write is never computed from the store alone, since a wrong one would do harm. */
-  readonly readsLive?: boolean;
-  /** A write needs two looks, this far apart, between which nothing in its scope has moved. */
-  readonly secondLookMs?: number;
-  /** Its result turns on settings that the forwarder lacks, so the forwarder announces every change. */
-  readonly needsSettings?: boolean;
-  /** Pure. The inputs come in any order. */
-  compute(target: Target, inputs: Given, context: Context): Decision;
-}
-
-export function inputsOf(slice: Slice): Input[] {
-  return Object.values(slice.inputs);
-}
-
-export function modelsOf(slice: Slice): Model[] {
-  return [...slice.targets.models, ...inputsOf(slice).map(({ model }) => model)];
-}
-
-export function schemaFieldsOf(slice: Slice): SchemaField[] {
-  return [...(slice.needs?.anyField ?? []), ...(slice.asksAbout ?? [])];
-}
-
-export function subresourceOf({ owned }: Targets): "status" | undefined {
-  return owned.every(({ path }) => path[0] === "status") ? "status" : undefined;
-}
-
-/** All that a slice sees of an object, leaving out a target's owned fields. */
-export function seenOf({ reads }: Watched<KubeObject>, object: KubeObject): unknown[] {
-  return [object.deleting, object.problem, ...reads.map((name) => object[name as keyof KubeObject])];
-}
-
-/** For a namespaced kind in which each object is a scope. */
-export function ownScope<T extends KubeObject>(): Pick<Targets<T>, "scopeOf" | "select" | "locate"> {
-  return {
-    scopeOf: ({ namespace, name }, kind) => ({ namespace, kind, name }),
-    select: (table, { namespace, kind, name = "" }) =>
-      kind === table.model.kind ? present(table.get({ namespace, name })) : [],
-    locate: ({ namespace, name }) => ({ namespace, name }),
-  };
-}
-
-export function present<T>(object: T | undefined): T[] {
-  return object === undefined ? [] : [object];
+  /** All that it reads for a scope. */
+  reads(scope: Scope): Read[];
+  /** The kinds whose CRDs it reads. */
+  readonly schemas: readonly Kind[];
+  /** For a slice that writes FleetRollouts, what it may do to them besides getting and listing them. */
+  readonly recordVerbs?: readonly ("create" | "patch" | "delete" | "watch")[];
+  /** Reads the scope and mends its drift. Never rejects: what goes wrong is in the report. */
+  reconcile(job: Job): Promise<SliceReport>;
 }

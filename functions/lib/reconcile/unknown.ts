@@ -1,6 +1,6 @@
 import { refKey } from "../kube/kind.ts";
 import type { KubeObject } from "../kube/model.ts";
-import type { Decision } from "./slice.ts";
+import type { Decision } from "./repair-slice.ts";
 
 type Counted = KubeObject & { readonly unknown: string | undefined };
 

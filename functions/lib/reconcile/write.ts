@@ -7,8 +7,8 @@ import type { KubeClient } from "../kube/client.ts";
 import { type KubeObject, type Model, parseObject } from "../kube/model.ts";
 import { type Comparison, entryFor, type Repair } from "./evaluate.ts";
 import { changesBetween, lockedPatch } from "./owned.ts";
+import { type RepairSlice, seenOf, subresourceOf } from "./repair-slice.ts";
 import type { Entry, SliceReport } from "./report.ts";
-import { type Slice, seenOf, subresourceOf } from "./slice.ts";
 
 /** More at a time does not raise the rate that an API server takes. */
 const CONCURRENT_WRITES = 8;
@@ -28,7 +28,7 @@ export interface WriteOptions {
 }
 
 /** Never rejects: what goes wrong is in the report. */
-export async function writeAll(slice: Slice, findings: Comparison, options: WriteOptions): Promise<SliceReport> {
+export async function writeAll(slice: RepairSlice, findings: Comparison, options: WriteOptions): Promise<SliceReport> {
   // Where we lack the right to patch one of a scope's targets, we do not try the others.
   const denials = new Map<Scope, unknown>();
   const repair = async (one: Repair): Promise<Entry | undefined> => {
@@ -53,7 +53,7 @@ export async function writeAll(slice: Slice, findings: Comparison, options: Writ
 }
 
 /** Sends one locked patch. Returns nothing when the target is gone, or someone else has put it right. */
-async function write(slice: Slice, repair: Repair, options: WriteOptions): Promise<Entry | undefined> {
+async function write(slice: RepairSlice, repair: Repair, options: WriteOptions): Promise<Entry | undefined> {
   const { client, watched, onPatched } = options;
   const { targets } = slice;
   const { model, right, changes } = repair;

@@ -10,11 +10,12 @@ import {
   storedLastLiveSchema,
   transitionSchema,
 } from "../../../events/record.ts";
-import { namedScope } from "../../../events/scope.ts";
+import { namedScope, type Scope } from "../../../events/scope.ts";
 import { describeIssue } from "../errors.ts";
 import type { Source } from "../fleet/source.ts";
 import { type Json, valueAt } from "../json.ts";
-import { listOf, metadata, stored, text } from "../kube/fields.ts";
+import { listOf, type Metadata, metadata, stored, text } from "../kube/fields.ts";
+import type { ObjectRef } from "../kube/kind.ts";
 import { identity, type KubeObject, type Model } from "../kube/model.ts";
 import type { Store } from "../store/store.ts";
 import { migrated } from "./migrate.ts";
@@ -22,17 +23,25 @@ import { migrated } from "./migrate.ts";
 const MAX_NAME_LENGTH = 253;
 const DIGEST_LENGTH = 16;
 
-/** The record of one GitRepo or HelmOp, which is its one owner. */
+/** The record of the GitRepo or HelmOp that its name stands for, whether or not that exists. That is its one `owners`. */
 export interface FleetRollout extends KubeObject {
-  readonly sourceUid: string;
+  readonly uid: string;
+  /** It has an owner reference, and would be deleted with its source. */
+  readonly isOwned: boolean;
   /** Undefined when it is malformed, or of a later version. */
   readonly status: RecordStatus | undefined;
   /** What can still be read of its past, even then. */
-  readonly past: Pick<RecordStatus, "history" | "lastLive" | "transitions">;
+  readonly past: Pick<RecordStatus, "history" | "lastLive" | "transitions" | "deletedAt">;
   /** A later release wrote it, so we must not. */
   readonly later: boolean;
   /** `status.notified`, as it is stored. */
   readonly notified: Json;
+}
+
+/** Objects that were read in the order that confirms a verdict, and the record as it was before that. */
+export interface Evidence {
+  readonly record: FleetRollout | undefined;
+  readonly store: Pick<Store, "table">;
 }
 
 const pastSchema = z
@@ -43,26 +52,51 @@ const pastSchema = z
       .transform((entries) => entries.flatMap((entry) => historyEntrySchema.safeParse(entry).data ?? [])),
     lastLive: storedLastLiveSchema.catch(null),
     transitions: z.array(transitionSchema).catch([]),
+    deletedAt: recordStatusSchema.shape.deletedAt.catch(undefined),
   })
   .catch({ history: [], lastLive: null, transitions: [] });
 
-const ownerSchema = z.object({ kind: text, name: text, uid: text });
+const SOURCE_KINDS = ["GitRepo", "HelmOp"] as const;
+
+/** Whom a record speaks for follows from its namespace and name. A status can only complete a name that was cut. */
+function sourceOf({ namespace, name }: Metadata, status: Json): Scope[] {
+  const kind = SOURCE_KINDS.find((one) => name.startsWith(`${one.toLowerCase()}-`));
+  const names = kind ? [name.slice(kind.length + 1), String(valueAt(status, ["name"]))] : [];
+  return kind
+    ? namedScope(
+        kind,
+        namespace,
+        names.find((one) => recordName({ kind, name: one }) === name),
+      )
+    : [];
+}
+
+/** Whoever may edit a record can write any name into it. */
+function spokenFor(source: Scope, status: RecordStatus): RecordStatus {
+  for (const one of [status, ...status.transitions.map((transition) => transition.status)]) Object.assign(one, source);
+  return status;
+}
 
 const schema: z.ZodType<FleetRollout> = z
-  .object({ metadata: metadata.extend({ ownerReferences: listOf(ownerSchema) }), status: stored })
+  .object({
+    metadata: metadata.extend({ uid: text, ownerReferences: listOf(z.object({ kind: text })) }),
+    status: stored,
+  })
   .transform(({ metadata, status: raw }) => {
-    const { data: status, error } = recordStatusSchema.safeParse(migrated(raw));
-    const source = status ?? metadata.ownerReferences[0];
+    const owners = sourceOf(metadata, raw);
+    const { data, error } = recordStatusSchema.safeParse(migrated(raw));
+    const status = data && owners[0] && spokenFor(owners[0], data);
     const version = valueAt(raw, ["version"]);
     const later = typeof version === "number" && version > RECORD_VERSION;
     return {
-      sourceUid: source?.uid ?? "",
+      uid: metadata.uid,
+      isOwned: metadata.ownerReferences.some(({ kind }) => SOURCE_KINDS.some((one) => one === kind)),
       status,
       past: status ?? pastSchema.parse(raw),
       later,
       notified: valueAt(raw, ["notified"]),
       problem: error && (later ? "a later release of fleet-status wrote it" : describeIssue(error)),
-      ...identity(metadata, source && namedScope(source.kind, metadata.namespace, source.name)),
+      ...identity(metadata, owners),
     };
   });
 
@@ -83,12 +117,15 @@ export function recordName({ kind, name }: { readonly kind: string; readonly nam
   return `${start}-${hash("sha256", plain).slice(0, DIGEST_LENGTH)}`;
 }
 
-/** Whatever has the name of the source's record. It may be that of an earlier source of the same name. */
-export function recordAt(store: Pick<Store, "table">, source: Source): FleetRollout | undefined {
+/** A source that has been made again has the record of the one before. */
+export function recordAt(
+  store: Pick<Store, "table">,
+  source: ObjectRef & { readonly kind: string },
+): FleetRollout | undefined {
   return store.table(FLEET_ROLLOUT).get({ namespace: source.namespace, name: recordName(source) });
 }
 
-/** Nothing where the record is missing, malformed or another source's. */
+/** Nothing where the record is missing or malformed, or has yet to see this source in place of an earlier one. */
 export function statusOf(store: Pick<Store, "table">, source: Source): RecordStatus | undefined {
   const status = recordAt(store, source)?.status;
   return status?.uid === source.uid ? status : undefined;

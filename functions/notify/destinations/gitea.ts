@@ -22,7 +22,7 @@ export const gitea = z
         // Gitea answers 500 for a commit that it lacks, and a tenant can pin one. That must not pass for an outage.
         const commit =
           answer.status === 500 && (await exchange({ url: `${repository}/git/commits/${sha}`, headers }, signal));
-        if (commit && commit.status === 404) throw new Undelivered("rejected", "the repository lacks the commit");
+        if (commit && commit.status === 404) throw new Undelivered("refused", "the repository lacks the commit");
         return accepted(answer, FORGE_MEANINGS);
       },
       check: async (signal) => accepted(await exchange({ url: `${api}/repos/search?limit=1`, headers }, signal)),

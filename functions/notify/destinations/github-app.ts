@@ -1,19 +1,21 @@
 import { createPrivateKey } from "node:crypto";
 import appJwt from "universal-github-app-jwt";
 import * as z from "zod";
+import { FORGE_MEANINGS } from "../commit-status.ts";
 import { Undelivered } from "../destination.ts";
 import { token } from "../fields.ts";
-import { type Answer, accepted, type Meanings } from "../http.ts";
+import { type Answer, accepted, jsonIn, type Meanings } from "../http.ts";
 import { encodedPath } from "../wording.ts";
 
 /** A token lasts an hour. */
 const KEEP_TOKEN_MS = 50 * 60_000;
 
 const MEANINGS: Meanings = {
+  ...FORGE_MEANINGS,
   401: ["unavailable", "check the App's id and private key"],
-  403: ["refused", "the App's installation is suspended"],
-  404: ["refused", "install the App on this repository"],
-  422: ["refused", "give the App the right to write commit statuses"],
+  403: ["forbidden", "the App's installation is suspended"],
+  404: ["forbidden", "install the App on this repository"],
+  422: ["forbidden", "give the App the right to write commit statuses"],
 };
 
 const privateKey = z.string().transform((pem, context) => {
@@ -27,15 +29,18 @@ const privateKey = z.string().transform((pem, context) => {
 
 export const appKeys = z.strictObject({ id: token, privateKey });
 
-export type Call = (path: string, credential: string, body: object | undefined, signal: AbortSignal) => Promise<Answer>;
+export type Call = (
+  path: string,
+  credential: string,
+  body: object | undefined,
+  signal: AbortSignal,
+  readsBody?: boolean,
+) => Promise<Answer>;
 
 function fieldOf<T>(answer: Answer, schema: z.ZodType<T>): T {
-  const { body } = accepted(answer, MEANINGS);
-  try {
-    return schema.parse(JSON.parse(body));
-  } catch {
-    throw new Undelivered("unavailable", "the answer is not GitHub's; check `api`");
-  }
+  const field = jsonIn(accepted(answer, MEANINGS), schema);
+  if (field === undefined) throw new Undelivered("unavailable", "the answer is not GitHub's; check `api`");
+  return field;
 }
 
 /** Signs in as a GitHub App. It has one installation for each owner of repositories. */

@@ -30,13 +30,16 @@ export const github = z
   .refine((keys) => !keys.token !== !keys.app, { path: ["token"], error: "give either `token` or `app`" })
   .transform((keys, issues) => {
     const api = apiOf(keys, issues, usualApi);
-    const call: Call = async (path, credential, body, signal) => {
+    const call: Call = async (path, credential, body, signal, readsBody = false) => {
       const headers = { authorization: `Bearer ${credential}`, accept: "application/vnd.github+json" };
-      const answer = await exchange({ url: api + path, headers, body: body && JSON.stringify(body) }, signal);
+      const answer = await exchange(
+        { url: api + path, headers, body: body && JSON.stringify(body), readsBody },
+        signal,
+      );
       refuseIfThrottled(answer);
       return answer;
     };
-    const app = keys.app && new GitHubApp(keys.app, call);
+    const app = keys.app && new GitHubApp(keys.app, (path, jwt, body, signal) => call(path, jwt, body, signal, true));
     const provider = commitStatuses(keys, api, {
       // GitHub allows 80 such requests in a minute.
       pace: { gapMs: 1000, burst: 15 },

@@ -1,11 +1,11 @@
 import type { KnownBlock } from "@slack/types";
-import { lastOutcome, type Transition } from "../../../events/record.ts";
+import { isSetback, lastOutcome, type Transition } from "../../../events/record.ts";
 import type { Warning, WarningType } from "../../../events/status.ts";
 import type { NonEmpty } from "../../lib/collections.ts";
 import { generalised, shortCommit } from "../../lib/judge/finding.ts";
 import { lastGoodText, originText } from "../../lib/judge/past.ts";
 import type { Notice } from "../destination.ts";
-import { commitOf, countsText, encodedPath } from "../wording.ts";
+import { commitOf, countsText, encodedPath, lateText } from "../wording.ts";
 
 // Slack takes 50 blocks of 3,000 characters, but refuses a message of about 12,000 in all.
 const MAX_DETAILED = 10;
@@ -42,12 +42,8 @@ export interface Message {
   readonly unfurl_links?: false;
 }
 
-export function isTrouble(transition: Transition | undefined): boolean {
-  return ["failed", "blocked", "degraded"].includes(transition?.type ?? "");
-}
-
 function causeOf(transition: Transition): Warning | undefined {
-  return isTrouble(transition) || transition.type === "suspended" ? transition.status.warnings[0] : undefined;
+  return isSetback(transition) || transition.type === "suspended" ? transition.status.warnings[0] : undefined;
 }
 
 /** The cause without the names of its source and Bundle, which differ between the sources that it hits. */
@@ -58,7 +54,7 @@ function sharedCause({ type, cause }: Warning, source: string): string {
 export function causeKey(transition: Transition): string {
   const warning = causeOf(transition);
   if (warning) return `${warning.type} ${sharedCause(warning, transition.status.name)}`;
-  return isTrouble(transition) ? transition.status.reason : "";
+  return isSetback(transition) ? transition.status.reason : "";
 }
 
 /** What happened, in a word or two. */
@@ -68,7 +64,7 @@ export function subjectOf(notice: Notice): string {
   const before = lastOutcome(notice.earlier);
   // A forced update of a revision that was rolled back to is no second rollback.
   const wasLive = before?.status.revision === status.revision && before.status.verdict === "live";
-  const word = rollback && !wasLive ? "rolled back" : isTrouble(before) ? "recovered" : "live";
+  const word = rollback && !wasLive ? "rolled back" : isSetback(before) ? "recovered" : "live";
   return type === "live" ? word : `${word}, except where suspended`;
 }
 
@@ -134,12 +130,13 @@ function linkOf(notice: Notice, revision: string): string | undefined {
 function detailOf(notice: Notice): KnownBlock {
   const { status } = notice.transition;
   // A trouble is shown with the commit that brought it.
-  const origin = isTrouble(notice.transition) ? originText(status) : undefined;
+  const origin = isSetback(notice.transition) ? originText(status) : undefined;
   const link = linkOf(notice, (origin && status.troubleBeganWith) || (status.revision ?? ""));
   const behind = status.behind.slice(0, NAMED_CLUSTERS).map(({ displayName }) => displayName);
   const others = status.targetedClusters - (status.liveClusters ?? 0) - behind.length;
   const lastGood = status.lastLive?.revision === status.revision ? undefined : status.lastLive;
   const facts = [
+    lateText(notice.transition),
     origin && `began with ${origin}`,
     (origin || !link) && status.revision && `${origin ? "wanted: " : ""}${shortCommit(status.revision)}`,
     countsText(status),

@@ -1,9 +1,8 @@
 import { Problem } from "../../../functions/lib/errors.ts";
 import { formatSelector } from "../../../functions/lib/kube/selector.ts";
 import { checkStore } from "../../../functions/lib/reconcile/reconcile.ts";
-import { isRepairSlice } from "../../../functions/lib/reconcile/record-slice.ts";
+import { isRepairSlice, modelsOf, schemaFieldsOf } from "../../../functions/lib/reconcile/repair-slice.ts";
 import { foundNothing, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
-import { modelsOf, schemaFieldsOf } from "../../../functions/lib/reconcile/slice.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type FileFlags, type OutputFlags, type SliceFlags } from "../flags.ts";

@@ -2,7 +2,7 @@ import { Problem } from "../../../functions/lib/errors.ts";
 import { backfill } from "../../../functions/lib/reconcile/backfill.ts";
 import { confirmNamespace } from "../../../functions/lib/reconcile/namespace.ts";
 import { foundNothing, publicReport, type SliceReport, totalsOf } from "../../../functions/lib/reconcile/report.ts";
-import { NOTIFY } from "../../../functions/slices.ts";
+import { NOTIFY } from "../../../functions/notify/slice.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
 import { chosenSlices, type OutputFlags, type SliceFlags } from "../flags.ts";

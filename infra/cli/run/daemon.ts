@@ -1,13 +1,8 @@
 import { once } from "node:events";
-import { HealthReader } from "../../../functions/lib/evidence/reader.ts";
-import { isRecordSlice, isRepairSlice } from "../../../functions/lib/reconcile/record-slice.ts";
-import { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
-import { NOTIFY } from "../../../functions/slices.ts";
-import { readsForHealth, trackHealth } from "../../daemon/health/tracking.ts";
-import type { Running } from "../../daemon/run.ts";
+import { NOTIFY } from "../../../functions/notify/slice.ts";
 import { type Address, serveProbes } from "../../daemon/server.ts";
-import type { ServiceOptions } from "../../daemon/service.ts";
+import type { Running, ServiceOptions } from "../../daemon/service.ts";
 import { Telemetry } from "../../daemon/telemetry.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
@@ -35,30 +30,18 @@ export async function runUntilStopped(
   let running: Running | undefined;
 
   const start = async (): Promise<void> => {
-    const [store, scope] = [new Store(), { namespace: flags.namespace }];
+    const scope = { namespace: flags.namespace };
     const named = chosenSlices(flags, !flags.dryRun || flags.records === true);
-    const chosen = [...named.filter((slice) => slice !== NOTIFY), ...(notifies ? [NOTIFY] : [])];
-    const [slices, recordSlices] = [chosen.filter(isRepairSlice), chosen.filter(isRecordSlice)];
+    const slices = [...named.filter((slice) => slice !== NOTIFY), ...(notifies ? [NOTIFY] : [])];
     if (flags.listen) {
       const server = await serveProbes(flags.listen, telemetry, () => (running ? running.service.trouble : "starting"));
       telemetry.log("info", "listening", { address: server.address() });
     }
     const client = await connect(flags, stopping.signal);
-    const judges = flags.listen !== undefined || recordSlices.length > 0 || notifies;
-    const reader = new HealthReader(client, stopping.signal);
-    const { registry, log } = telemetry;
-    const tracker = judges ? trackHealth({ store, ...scope, registry, log, reader }) : undefined;
-    const records = tracker && { slices: recordSlices, tracker };
-    const otherReads = tracker ? readsForHealth(flags.namespace) : [];
-    const blindness = (): string | undefined => tracker?.blindness;
-    running = await prepare(
-      { client, store, slices, records, scope, telemetry, otherReads, blindness },
-      stopping.signal,
-    );
-    // Health does not wait for the kinds that only a slice reads.
-    const judging = store.listed(otherReads.map(({ model }) => model)).then(() => tracker?.start(stopping.signal));
-    await Promise.all([running.service.start(), judging]);
-    telemetry.log("info", "watching", { slices: chosen.map(({ name }) => name), ...scope });
+    const reportsHealth = flags.listen !== undefined;
+    running = await prepare({ client, slices, scope, telemetry, reportsHealth }, stopping.signal);
+    await running.service.start();
+    telemetry.log("info", "watching", { slices: slices.map(({ name }) => name), ...scope });
   };
   await Promise.race([stopped, start()]).catch((error: unknown) => {
     if (!stopping.signal.aborted) throw error;

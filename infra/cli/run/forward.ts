@@ -1,4 +1,4 @@
-import { NOTIFY } from "../../../functions/slices.ts";
+import { NOTIFY } from "../../../functions/notify/slice.ts";
 import { EventBridgePublisher } from "../../daemon/bus.ts";
 import { forwarding } from "../../daemon/forward.ts";
 import { chosenSlices } from "../flags.ts";
@@ -12,7 +12,7 @@ export function forward(flags: DaemonFlags & { readonly bus: string }): Promise<
   return runUntilStopped(flags, notifies, async (options, signal) => {
     const publisher = new EventBridgePublisher(flags.bus);
     await publisher.checkBus(signal);
-    const running = forwarding({ ...options, publisher, notifies, graceMs: FLUSH_GRACE_MS });
+    const running = forwarding({ ...options, publisher, graceMs: FLUSH_GRACE_MS });
     void publisher.keepChecking(options.telemetry.log, running.announceAgain, signal);
     return running;
   });

@@ -1,5 +1,5 @@
 import { Problem } from "../../../functions/lib/errors.ts";
-import { NOTIFY } from "../../../functions/slices.ts";
+import { NOTIFY } from "../../../functions/notify/slice.ts";
 import { DestinationsFile } from "../../daemon/notify/destinations-file.ts";
 import { repairing } from "../../daemon/run.ts";
 import { type DaemonFlags, runUntilStopped } from "./daemon.ts";
@@ -18,8 +18,7 @@ export async function run(flags: RunFlags): Promise<never> {
     throw new Problem("notifications are sent from the records; add --records to a dry run");
   const destinations = path === undefined ? undefined : await DestinationsFile.open(path, jsonLog());
 
-  return runUntilStopped(flags, destinations !== undefined, async (options) => {
-    await destinations?.inEffect();
-    return repairing({ ...options, settings: flags, dryRun, keepsRecords: records, destinations, sweepEveryMs });
-  });
+  return runUntilStopped(flags, destinations !== undefined, async (options) =>
+    repairing({ ...options, settings: flags, dryRun, keepsRecords: records, destinations, sweepEveryMs }),
+  );
 }

@@ -96,7 +96,7 @@ async function readSome(reader: HealthReader, { store, subjects }: Found, everyC
   const rollouts = subjects.filter(({ kind }) => kind !== CLUSTER.kind);
   const [only, second] = rollouts;
   if (second) await reader.rollouts(rollouts, everyCluster, store);
-  else if (only) await reader.rollout(store, only).then(() => reader.background(store, rollouts, everyCluster));
+  else if (only) await reader.ownObjects(store, [only]).then(() => reader.background(store, rollouts, everyCluster));
   for (const subject of subjects) if (subject.kind === CLUSTER.kind) await reader.cluster(store, subject);
   return store;
 }

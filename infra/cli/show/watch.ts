@@ -8,9 +8,9 @@ import { isSelected, refuseEmptyChoice, type Selection } from "../../../function
 import { type Subject, subjectsIn } from "../../../functions/lib/judge/subject.ts";
 import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
-import { Watch } from "../../../functions/lib/store/watch.ts";
 import { pause } from "../../../functions/lib/timing.ts";
 import { Tracker } from "../../follow/tracker.ts";
+import { Watches } from "../../follow/watches.ts";
 import { confirmNamespaces, criteriaOf, type JudgingFlags, namesOne } from "../judging.ts";
 import { viewJson } from "../output/health-json.ts";
 import { jsonText, printable } from "../output/terminal.ts";
@@ -38,13 +38,12 @@ export async function keepShowing(
   const all = healthReads(theSame(named?.map(({ namespace }) => namespace) ?? selection.namespaces));
   const own = named?.every(({ kind }) => kind !== CLUSTER.kind) ? rolloutReads(named) : [];
   let failure: unknown;
-  for (const { model, query, optional } of all) {
-    const narrowed = own.find((read) => read.model === model)?.query;
-    const onFailure = (error: unknown): void => {
-      failure = error;
-    };
-    void new Watch({ client, table: store.table(model), query: narrowed ?? query, optional, signal, onFailure }).run();
-  }
+  const onFailure = (error: unknown): void => {
+    failure = error;
+  };
+  const watches = new Watches(store, { client, signal, onFailure });
+  for (const read of all)
+    watches.start({ ...read, query: (own.find(({ model }) => model === read.model) ?? read).query });
 
   const keys = new Set(selection.names?.length ? found?.map(scopeKey) : []);
   const selects = (subject: Subject): boolean => keys.has(scopeKey(subject)) || isSelected(store, selection, subject);

@@ -189,7 +189,8 @@ export class Waiter {
       watched: this.#synced ? this.#watched?.store : undefined,
       everyCluster: criteria.clusters !== undefined,
     };
-    await this.#take(awaited, await confirm(reader, awaited.subject, (store) => this.#judge(awaited, store), options));
+    const confirmed = await confirm(reader, [awaited.subject], (store) => this.#judge(awaited, store), options);
+    await this.#take(awaited, confirmed.get(awaited.subject)?.judgement);
   }
 
   #judge({ subject, memory }: Awaited, store: Tables): Judgement | undefined {

@@ -8,7 +8,7 @@ import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
-import { Watch } from "../../../functions/lib/store/watch.ts";
+import { Watches } from "../../follow/watches.ts";
 
 export interface Watched {
   readonly store: Store;
@@ -26,11 +26,7 @@ export async function watchRollouts(
 ): Promise<Watched> {
   const { client } = reader;
   const store = new Store();
-  const watch = ({ model, query, optional }: Read): void => {
-    // The cache answers in one piece, which suits the deployments of one source only.
-    const notOlderThan = model === BUNDLE_DEPLOYMENT && subjects.length === 1 ? CACHED : undefined;
-    void new Watch({ client, table: store.table(model), query, optional, notOlderThan, signal, onFailure }).run();
-  };
+  const watches = new Watches(store, { client, signal, onFailure });
   /** What can be listed and not watched is read again and again, where the verdict turns on it. */
   const isDenied = ({ model, query }: Read): Promise<boolean> =>
     client.currentVersion(model, query, signal).then(
@@ -40,17 +36,19 @@ export async function watchRollouts(
 
   await Promise.all([reader.settings(store), reader.records(store, subjects)]);
   const reads = rolloutReads(subjects);
-  for (const read of reads) watch({ ...read, optional: read.optional && (await isDenied(read)) });
+  for (const read of reads) {
+    // The cache answers in one piece, which suits the deployments of one source only.
+    const notOlderThan = read.model === BUNDLE_DEPLOYMENT && subjects.length === 1 ? CACHED : undefined;
+    watches.start({ ...read, optional: read.optional && (await isDenied(read)) }, { notOlderThan });
+  }
 
   // The deployments tell whether a BundleNamespaceMapping reaches the clusters of other workspaces.
-  let started = false;
   store.subscribe({
     stateChanged({ model, state }) {
-      if (started || model !== BUNDLE_DEPLOYMENT || state.name !== "ready") return;
-      started = true;
+      if (watches.has(CLUSTER) || model !== BUNDLE_DEPLOYMENT || state.name !== "ready") return;
       const query = { namespace: theSame([...subjects, ...clustersNamedIn(store)].map(({ namespace }) => namespace)) };
-      watch({ model: CLUSTER, query, optional: !clusters && !skipSuspended });
-      watch({ model: CLUSTER_GROUP, query, optional: !clusters?.group });
+      watches.start({ model: CLUSTER, query, optional: !clusters && !skipSuspended });
+      watches.start({ model: CLUSTER_GROUP, query, optional: !clusters?.group });
     },
   });
   return {

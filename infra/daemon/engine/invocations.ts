@@ -1,4 +1,4 @@
-import type { Room, ScopeState } from "../action.ts";
+import type { Room, Task } from "./task.ts";
 
 const MAX_RUNNING = 32;
 /** A function has ended by this time, which is its timeout. */
@@ -18,7 +18,7 @@ export interface Invocation {
 
 interface Running {
   /** How many writes each scope still awaits. */
-  readonly owed: Map<ScopeState, number>;
+  readonly owed: Map<Task, number>;
   onWritten(): void;
   wrote?: boolean;
   startedAt?: number;
@@ -43,11 +43,11 @@ export class Invocations {
   }
 
   /** How many of them have yet to write to the scope. */
-  owing(scope: ScopeState): number {
+  owing(scope: Task): number {
     return [...this.#running].filter(({ owed }) => owed.has(scope)).length;
   }
 
-  add(owed: Map<ScopeState, number>): Invocation {
+  add(owed: Map<Task, number>): Invocation {
     if (this.room !== "plenty") {
       this.#lastPlaceTaken = true;
       setTimeout(() => {
@@ -68,7 +68,7 @@ export class Invocations {
     };
   }
 
-  written(scope: ScopeState): void {
+  written(scope: Task): void {
     for (const running of this.#running) {
       const left = running.owed.get(scope);
       if (left === undefined) continue;
@@ -83,7 +83,7 @@ export class Invocations {
   }
 
   /** The scope is right, so no write to it will come. */
-  settled(scope: ScopeState): void {
+  settled(scope: Task): void {
     for (const running of this.#running) if (running.owed.delete(scope)) this.#expire(running);
   }
 

@@ -1,3 +1,5 @@
+import type { Backoff } from "../../../functions/lib/timing.ts";
+
 // When a key is due. Patches are what costs the API server, so the aim is few of them, and none very late.
 
 /** A key of more objects than this is large: its write is costly, and Fleet is given time to make it. */
@@ -10,8 +12,8 @@ const LANE_SHARE = 0.025;
 const KEY_SHARE = 0.05;
 /** An idle lane saves up this much time's budget. */
 const BURST_MS = 20_000;
-const FIRST_RETRY_MS = 1000;
-const MAX_RETRY_MS = 5 * 60_000;
+/** By the key's own failures alone, so keys that always fail delay no other. */
+export const RETRIES: Backoff = { firstMs: 1000, factor: 4, maxMs: 5 * 60_000 };
 
 export interface Key {
   readonly group: string;
@@ -75,9 +77,4 @@ export function dueAt(key: Key, state: Readonly<KeyState>, lane: Readonly<LaneSt
 /** A lane's `paidAt` after one more job. Debt is capped, so that a rollout is not paid for long after its end. */
 export function paidAtAfter({ costMs }: Key, { paidAt }: LaneState, now: number): number {
   return Math.min(Math.max(paidAt, now), now + BURST_MS) + costMs / LANE_SHARE;
-}
-
-/** It depends on the key's own failures alone, so keys that always fail delay no other. */
-export function retryMs(failures: number): number {
-  return Math.min(FIRST_RETRY_MS * 4 ** (failures - 1), MAX_RETRY_MS);
 }

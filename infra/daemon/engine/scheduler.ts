@@ -1,8 +1,8 @@
-import { allow } from "../../../functions/lib/timing.ts";
-import { dueAt, isLarge, type Key, type KeyState, type LaneState, paidAtAfter, retryMs, workersOf } from "./pacing.ts";
+import { allow, waitAfter } from "../../../functions/lib/timing.ts";
+import { dueAt, isLarge, type Key, type KeyState, type LaneState, paidAtAfter, RETRIES, workersOf } from "./pacing.ts";
 import { Queue } from "./queue.ts";
 
-const FAILURES_TO_REPORT = 3;
+export const FAILURES_TO_REPORT = 3;
 const NEVER = Number.NEGATIVE_INFINITY;
 const NOT_WAITING = { since: undefined, yieldMs: 0, againAt: Number.POSITIVE_INFINITY };
 
@@ -60,9 +60,9 @@ export class Scheduler<K extends Key> {
     this.#planner = planner;
   }
 
-  /** Some key keeps failing, and is still being retried. */
-  get failing(): boolean {
-    return [...this.#active.values()].some(({ failures }) => failures >= FAILURES_TO_REPORT);
+  /** A key that keeps failing, and is still being retried. */
+  get failing(): K | undefined {
+    return [...this.#active].find(([, { failures }]) => failures >= FAILURES_TO_REPORT)?.[0];
   }
 
   /** Returns whether the key was already waiting for an earlier change. */
@@ -95,6 +95,12 @@ export class Scheduler<K extends Key> {
   /** The keys of a group's small or large lane that are due. */
   dueIn(group: string, large: boolean): ReadonlySet<K> {
     return this.#lane(group, large).queue.due;
+  }
+
+  /** Whether the key has a change that no job has begun on, and none is running for it. */
+  isWaiting(key: K): boolean {
+    const entry = this.#active.get(key);
+    return entry !== undefined && !entry.running && (entry.since !== undefined || entry.againAt <= performance.now());
   }
 
   /** The keys whose change waits for a worker, or for their own job to end. */
@@ -160,8 +166,11 @@ export class Scheduler<K extends Key> {
   async #run(lane: Lane<K>, { keys, results }: Job<K>): Promise<void> {
     // A job for many keys takes many workers, so that no other like it starts beside it.
     lane.busy += keys.length;
-    for (const key of keys) {
-      this.#active.set(key, Object.assign(this.#clear(key), { running: true, ranAt: performance.now() }));
+    for (const [index, key] of keys.entries()) {
+      // The first was cleared before it was planned, and keeps what its planner has asked for since.
+      const entry = index === 0 ? this.#entry(key) : this.#clear(key);
+      entry.lane.queue.delete(key);
+      this.#active.set(key, Object.assign(entry, { running: true, ranAt: performance.now() }));
     }
     const ended = await results;
     lane.busy -= keys.length;
@@ -171,7 +180,7 @@ export class Scheduler<K extends Key> {
       entry.running = false;
       entry.failures = result.type === "failed" ? entry.failures + 1 : 0;
       if (result.type === "done") this.#enqueue(key, entry);
-      else this.requeue(key, result.type === "again" ? result.afterMs : retryMs(entry.failures));
+      else this.requeue(key, result.type === "again" ? result.afterMs : waitAfter(entry.failures, RETRIES));
     }
     this.#startJobs(lane);
   }

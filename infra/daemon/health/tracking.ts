@@ -1,24 +1,15 @@
-import type { Registry } from "prom-client";
 import type { HealthReader } from "../../../functions/lib/evidence/reader.ts";
 import { HEALTH_MODELS, healthReads } from "../../../functions/lib/evidence/reads.ts";
 import { CLUSTER, CLUSTER_GROUP } from "../../../functions/lib/fleet/kinds.ts";
 import { isSelected } from "../../../functions/lib/judge/selection.ts";
 import { resourceName } from "../../../functions/lib/kube/kind.ts";
-import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
 import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { Tracker } from "../../follow/tracker.ts";
+import type { Telemetry } from "../telemetry.ts";
 import { HealthMetrics } from "./metrics.ts";
 import { logTransitions } from "./transition-log.ts";
-
-interface HealthOptions {
-  readonly store: Store;
-  readonly namespace: string | undefined;
-  readonly registry: Registry;
-  readonly log: Log;
-  readonly reader?: HealthReader;
-}
 
 /** All are optional, since a right that only health needs must not stop the repairs. */
 export function readsForHealth(namespace: string | undefined): Read[] {
@@ -28,7 +19,12 @@ export function readsForHealth(namespace: string | undefined): Read[] {
 }
 
 /** The daemon's tracker, with the metrics and the log subscribed to it. */
-export function trackHealth({ store, namespace, registry, log, reader }: HealthOptions): Tracker {
+export function trackHealth(
+  store: Store,
+  namespace: string | undefined,
+  { registry, log }: Telemetry,
+  reader?: HealthReader,
+): Tracker {
   const selection = { namespaces: namespace === undefined ? [] : [namespace] };
   const tracker = new Tracker({ store, reader, selects: (subject) => isSelected(store, selection, subject) });
   tracker.subscribe(new HealthMetrics(registry, tracker, store, namespace));

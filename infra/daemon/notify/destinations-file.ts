@@ -1,6 +1,5 @@
 import { createReadStream } from "node:fs";
 import { text } from "node:stream/consumers";
-import { setTimeout as sleep } from "node:timers/promises";
 import { DecodeStream } from "encoding-sniffer";
 import { codeOf, messageOf, Problem } from "../../../functions/lib/errors.ts";
 import type { Log } from "../../../functions/lib/reconcile/result-log.ts";
@@ -34,14 +33,7 @@ export class DestinationsFile {
   static async open(path: string, log: Log): Promise<DestinationsFile> {
     const file = new DestinationsFile(path, log);
     await file.#load();
-    // A source's creation time has whole seconds. From the next one, it tells new sources from old ones exactly.
-    file.#readAt = Math.ceil(Date.now() / 1000) * 1000;
     return file;
-  }
-
-  /** Resolves at the time from which its destinations count as added, unless a record knows an earlier one. */
-  inEffect(): Promise<void> {
-    return sleep(Math.max(this.#readAt - Date.now(), 0));
   }
 
   async read(): Promise<Configuration> {

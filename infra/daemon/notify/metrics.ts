@@ -1,11 +1,10 @@
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
-import { isUnrouted, notifiedOf, queuesOf, recordedAt } from "../../../functions/notify/ledger.ts";
+import { isUnrouted, notifiedOf, recordedAt } from "../../../functions/notify/ledger.ts";
+import { unverifiedQueues } from "../../../functions/notify/queue.ts";
 import type { RoundOptions } from "../../../functions/notify/round.ts";
+import { ANY_DESTINATION } from "../../../functions/notify/routing.ts";
 import type { Telemetry } from "../telemetry.ts";
-
-/** For transitions that have not been matched against the destinations. No destination can have this name. */
-const ANY = "*";
 
 /** These come from the records, so the forwarder has them as well. */
 export function measureWhatIsOwed(
@@ -26,13 +25,13 @@ export function measureWhatIsOwed(
     oldest.reset();
     if (!isOn(records)) return;
     set(
-      ANY,
+      ANY_DESTINATION,
       records.filter(isUnrouted).map((record) => recordedAt(record, notifiedOf(record).routed + 1)),
     );
-    for (const [name, { debts }] of queuesOf(records)) {
+    for (const [name, { debts }] of unverifiedQueues(records)) {
       set(
         name,
-        debts.map(({ record, sequence }) => recordedAt(record, sequence)),
+        debts.map(({ record, owed }) => recordedAt(record, owed.sequence)),
       );
     }
   });

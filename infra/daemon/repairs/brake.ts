@@ -1,6 +1,7 @@
+import { type Backoff, waitAfter } from "../../../functions/lib/timing.ts";
+
 const RETURNS_TO_CONTEST = 3;
-const FIRST_GAP_MS = 1000;
-const MAX_GAP_MS = 10 * 60_000;
+const GAPS: Backoff = { firstMs: 1000, maxMs: 10 * 60_000 };
 const FORGET_AFTER_MS = 20 * 60_000;
 
 interface Swings {
@@ -17,7 +18,8 @@ interface Swings {
 export class Brake {
   #swingsByTarget: Map<string, Swings> | undefined;
   readonly #onContested: (contested: boolean) => void;
-  #gapMs = 0;
+  /** Zero, or one more than our repairs since the scope became contested. */
+  #level = 0;
   #actedAt = Number.NEGATIVE_INFINITY;
   #forgetting: NodeJS.Timeout | undefined;
 
@@ -27,11 +29,11 @@ export class Brake {
 
   /** The earliest time for our next repair. It is in the past unless the scope is contested. */
   get notBefore(): number {
-    return this.#actedAt + this.#gapMs;
+    return this.#actedAt + (this.contested ? waitAfter(this.#level, GAPS) : 0);
   }
 
   get contested(): boolean {
-    return this.#gapMs > 0;
+    return this.#level > 0;
   }
 
   /** `value` is a digest of the target's owned fields after the change. */
@@ -43,14 +45,14 @@ export class Brake {
     clearTimeout(this.#forgetting);
     this.#forgetting = setTimeout(() => this.release(), FORGET_AFTER_MS).unref();
     if (returns < RETURNS_TO_CONTEST || this.contested) return;
-    this.#gapMs = FIRST_GAP_MS;
+    this.#level = 1;
     this.#onContested(true);
   }
 
   /** The gap never shrinks by itself, so a slow rival is braked as surely as a quick one. */
   acted(): void {
     this.#actedAt = performance.now();
-    this.#gapMs = Math.min(this.#gapMs * 2, MAX_GAP_MS);
+    if (this.contested) this.#level++;
   }
 
   release(): void {
@@ -58,7 +60,7 @@ export class Brake {
     clearTimeout(this.#forgetting);
     this.#swingsByTarget = undefined;
     this.#forgetting = undefined;
-    this.#gapMs = 0;
+    this.#level = 0;
     if (contested) this.#onContested(false);
   }
 }

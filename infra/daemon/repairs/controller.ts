@@ -1,217 +1,257 @@
 import { hash } from "node:crypto";
 import type { Cause, SeenVersions } from "../../../events/change-event.ts";
 import { overlaps, type Scope, scopeKey } from "../../../events/scope.ts";
-import { refKey, resourceName } from "../../../functions/lib/kube/kind.ts";
-import { skipReason } from "../../../functions/lib/reconcile/availability.ts";
-import { type Comparison, evaluate, scopesIn, targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
+import type { NonEmpty } from "../../../functions/lib/collections.ts";
+import { refKey } from "../../../functions/lib/kube/kind.ts";
+import { newest } from "../../../functions/lib/kube/model.ts";
+import { requiredInputs, skipReason } from "../../../functions/lib/reconcile/availability.ts";
+import {
+  type Comparison,
+  evaluate,
+  fingerprint,
+  scopesIn,
+  targetsOf,
+} from "../../../functions/lib/reconcile/evaluate.ts";
 import { ownedValues } from "../../../functions/lib/reconcile/owned.ts";
+import { fingerprintsOf, reconcileSlice } from "../../../functions/lib/reconcile/reconcile.ts";
+import type { RepairSlice } from "../../../functions/lib/reconcile/repair-slice.ts";
+import type { SliceReport } from "../../../functions/lib/reconcile/report.ts";
 import type { Settings } from "../../../functions/lib/reconcile/settings.ts";
-import type { Slice } from "../../../functions/lib/reconcile/slice.ts";
+import type { Job } from "../../../functions/lib/reconcile/slice.ts";
+import { type WriteOptions, writeAll } from "../../../functions/lib/reconcile/write.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../../functions/lib/store/table.ts";
-import { type Action, type Drift, ScopeState } from "../action.ts";
+import type { Watches } from "../../follow/watches.ts";
+import type { Engine } from "../engine/engine.ts";
 import { isLarge } from "../engine/pacing.ts";
-import { type Job, Scheduler } from "../engine/scheduler.ts";
+import type { Controller, Drift, Work } from "../engine/task.ts";
 import type { Telemetry } from "../telemetry.ts";
-import type { Watches } from "../watches.ts";
 import { Brake } from "./brake.ts";
-import { batchFrom, hasCaughtUp, newest, seenVersions } from "./freshness.ts";
+import { batchFrom, hasCaughtUp, seenVersions } from "./freshness.ts";
+import { RepairTask } from "./task.ts";
 import { type Trigger, triggersOf } from "./triggers.ts";
 
 /** As long as Fleet waits before it updates a GitRepo. */
 const FLEETS_TURN_MS = 3000;
 /** How long a watch that lags another is waited for, before we read live. */
 const CATCH_UP_MS = 200;
+/** Milliseconds of the API server's CPU, as measured: a patch, and a function's reads with its patch. */
+const COST = { job: 5, patchedObject: 0.5, readAndPatchedObject: 0.75 };
 
-export interface ControllerOptions {
+export interface RepairOptions {
+  readonly engine: Engine;
   readonly store: Store;
   readonly watches: Watches;
   /** One namespace, or all. */
   readonly scope: Scope;
   readonly settings: Settings;
-  readonly action: Action;
   readonly telemetry: Telemetry;
 }
 
-/** Follows the store's changes, and hands each scope that has drifted to the action when the scheduler says so. */
-export class Controller {
-  readonly scheduler = new Scheduler<ScopeState>({
-    plan: (tracked, quietMs) => this.#plan(tracked, quietMs),
-    isFull: ({ slice }) => this.#options.action.room?.(slice) === "none",
-  });
-  readonly #options: ControllerOptions;
-  readonly #scopes = new Map<Slice, Map<string, ScopeState>>();
+interface RepairDrift extends Drift {
+  readonly task: RepairTask;
+  readonly comparison: Comparison;
+}
 
-  constructor(options: ControllerOptions) {
+/** Finds the scopes of one slice in which Fleet's fields are wrong. The slice's tables must have been listed. */
+export class RepairController implements Controller {
+  readonly slice: string;
+  readonly #slice: RepairSlice;
+  readonly #options: RepairOptions;
+  readonly #tasks = new Map<string, RepairTask>();
+
+  constructor(slice: RepairSlice, options: RepairOptions) {
+    this.slice = slice.name;
+    this.#slice = slice;
     this.#options = options;
-    options.store.subscribe({ changed: (change) => this.#changed(change) });
-    options.telemetry.trackBacklog("pacing", () => this.scheduler.waitingSince("pacing"));
-    options.telemetry.beforeScrape(() => this.#countTargets());
   }
 
-  get hasTargets(): boolean {
-    return [...this.#scopes.values()].some(({ size }) => size > 0);
+  tasks(): RepairTask[] {
+    return [...this.#tasks.values()];
   }
 
-  /** Compares every scope of a slice, and follows its changes from now on. Its tables must have been listed. */
-  sweep(slice: Slice, cause: Cause): void {
-    if (!this.#scopes.has(slice)) {
-      this.#scopes.set(slice, new Map());
-      this.#options.telemetry.startCounting(slice.name);
-    }
-    for (const scope of scopesIn(slice, this.#options.store, this.#options.scope)) {
-      const tracked = this.#track(slice, scope);
-      tracked.cause = cause;
-      const yields = slice.targets.fleetReacts?.(undefined, undefined) ?? false;
-      if (this.#wanted(tracked)) this.scheduler.note(tracked, { yieldMs: yieldMs(slice, yields) });
+  sweep(cause: Cause): void {
+    const { engine, store, scope: bound } = this.#options;
+    const yieldMs = this.#yieldMs(this.#slice.targets.fleetReacts?.(undefined, undefined) ?? false);
+    for (const scope of scopesIn(this.#slice, store, bound)) {
+      const task = Object.assign(this.#taskOf(scope), { cause });
+      if (this.#dueDrift(task)) engine.scheduler.note(task, { yieldMs });
     }
   }
 
-  #changed(change: ObjectChange): void {
-    const { store, scope: bound, telemetry } = this.#options;
-    let dropped = true;
-    for (const slice of this.#scopes.keys()) {
-      for (const trigger of triggersOf(slice, store, change)) {
-        if (!overlaps(trigger.scope, bound)) continue;
-        dropped = false;
-        const { namespace, name, resourceVersion } = change.after ?? change.before ?? {};
-        const cause = { reason: trigger.reason, kind: change.model.kind, namespace, name, resourceVersion };
-        if (trigger.scope.namespace === undefined) this.sweep(slice, cause);
-        else this.#note(Object.assign(this.#track(slice, trigger.scope), { cause }), trigger, change);
-      }
+  /** Returns whether the change concerns any scope. */
+  changed(change: ObjectChange): boolean {
+    const { store, scope: bound } = this.#options;
+    const triggers = triggersOf(this.#slice, store, change).filter(({ scope }) => overlaps(scope, bound));
+    for (const trigger of triggers) {
+      const { namespace, name, resourceVersion } = change.after ?? change.before ?? {};
+      const cause = { reason: trigger.reason, kind: change.model.kind, namespace, name, resourceVersion };
+      if (trigger.scope.namespace === undefined) this.sweep(cause);
+      else this.#note(Object.assign(this.#taskOf(trigger.scope), { cause }), trigger, change);
     }
-    if (dropped) telemetry.droppedChanges.inc({ resource: resourceName(change.model) });
+    return triggers.length > 0;
   }
 
-  #note(tracked: ScopeState, { reason, isTarget, fleetReacts }: Trigger, { after }: ObjectChange): void {
-    const { slice, brake } = tracked;
+  plan(task: RepairTask, quietMs: number): Work | undefined {
+    const { engine, store, watches, scope: bound } = this.#options;
+    const [slice, first] = [this.#slice, this.#dueDrift(task)];
+    if (!first) return undefined;
+
+    const writes = first.comparison.repairs.length > 0;
+    const caughtUp = slice.readsLive || hasCaughtUp(slice, task, store);
+    // A function takes its second look itself.
+    if (writes && engine.inProcess && quietMs < (slice.secondLookMs ?? 0))
+      return void engine.scheduler.note(task, { written: true, yieldMs: slice.secondLookMs });
+    if (writes && !caughtUp && !task.waited) {
+      task.waited = true;
+      return void engine.scheduler.requeue(task, CATCH_UP_MS);
+    }
+
+    if (engine.inProcess && (!writes || (caughtUp && !slice.readsLive))) {
+      task.brake.acted();
+      return { scope: task.scope, drifts: [first], mend: (job) => this.#mendFromStore(first, job) };
+    }
+
+    const versions = seenVersions(slice, task, store, watches);
+    const others = this.#backlogFor(task, versions).flatMap((other) => this.#dueDrift(other) ?? []);
+    const drifts: NonEmpty<RepairDrift> = [first, ...others];
+    const scopes = drifts.map((drift) => drift.task.scope);
+    const { namespace } = task.scope;
+    const wider = scopes.every((scope) => scope.namespace === namespace) ? { namespace } : bound;
+    const [scope, notOlderThan] = others.length === 0 ? [task.scope, versions] : [wider, undefined];
+    for (const drift of drifts) drift.task.brake.acted();
+    const mend = (job: Job): Promise<SliceReport> => {
+      const firstLook = fingerprintsOf(slice, store, scopes);
+      return reconcileSlice(slice, { ...job, notOlderThan, firstLook, onPatched: this.#keep });
+    };
+    return { scope, drifts, mend, seen: { notOlderThan }, extraMs: slice.secondLookMs };
+  }
+
+  count(): void {
+    const { engine, telemetry } = this.#options;
+    // Otherwise a scope is compared only when its job starts, and a stalled queue would look like no drift.
+    for (const task of engine.scheduler.heldUp()) {
+      const isOurs = task instanceof RepairTask && task.slice === this.slice;
+      if (isOurs && !task.compared && task.drifted === 0) this.#compare(task);
+    }
+    telemetry.contested.set({ slice: this.slice }, this.tasks().filter(({ brake }) => brake.contested).length);
+  }
+
+  #note(task: RepairTask, { reason, isTarget, fleetReacts }: Trigger, { after }: ObjectChange): void {
+    const { engine, telemetry } = this.#options;
+    const { targets } = this.#slice;
     const written = reason === "owned" && after !== undefined;
-    if (isTarget && after) tracked.writtenAt = after.resourceVersion;
+    if (isTarget && after) task.writtenAt = after.resourceVersion;
     if (written) {
-      const values = ownedValues(slice.targets.owned, slice.targets.stored(after));
-      brake.ownedChanged(refKey(after), hash("sha1", JSON.stringify(values), "base64"));
-      this.#options.action.written?.(tracked);
+      const values = ownedValues(targets.owned, targets.stored(after));
+      task.brake.ownedChanged(refKey(after), hash("sha1", JSON.stringify(values), "base64"));
+      engine.written(task);
     } else {
-      brake.release();
+      task.brake.release();
     }
-    tracked.waited = false;
-    tracked.compared = false;
-    if (this.scheduler.note(tracked, { written, yieldMs: yieldMs(slice, fleetReacts) })) {
-      this.#options.telemetry.mergedChanges.inc({ slice: slice.name });
+    task.waited = false;
+    task.compared = false;
+    if (engine.scheduler.note(task, { written, yieldMs: this.#yieldMs(fleetReacts) })) {
+      telemetry.mergedChanges.inc({ slice: this.slice });
     }
     // Fleet has had its turn. If that left nothing wrong, the next change need not wait for it.
-    if (written && !isLarge(tracked)) this.#wanted(tracked);
+    if (written && !isLarge(task)) this.#dueDrift(task);
   }
 
-  #compare(tracked: ScopeState): Comparison {
-    const { store, settings, action } = this.#options;
-    const { slice, scope } = tracked;
-    const findings = evaluate(slice, store, skipReason(slice, store) === undefined ? [scope] : [], settings);
-    tracked.size = findings.size;
-    tracked.costMs = action.costMs(findings.size);
-    tracked.compared = true;
-    tracked.drifted = findings.repairs.length;
-    if (findings.repairs.length === 0) {
-      tracked.failed = findings.entries.filter(({ result }) => result.outcome === "failed").length;
-    }
-    return findings;
+  #compare(task: RepairTask): Comparison {
+    const { engine, store, settings } = this.#options;
+    const slice = this.#slice;
+    const comparison = evaluate(slice, store, skipReason(slice, store) === undefined ? [task.scope] : [], settings);
+    const { size, repairs, entries } = comparison;
+    task.size = size;
+    task.costMs = COST.job + size * (engine.inProcess ? COST.patchedObject : COST.readAndPatchedObject);
+    task.compared = true;
+    // Without the functions' settings, what looks like drift may be right.
+    task.drifted = slice.needsSettings && !engine.inProcess ? 0 : repairs.length;
+    if (repairs.length === 0) task.failed = entries.filter(({ result }) => result.outcome === "failed").length;
+    return comparison;
   }
 
-  /** Compares one scope with the store. Returns the findings if the action wants them now. */
-  #wanted(tracked: ScopeState): Drift | undefined {
-    const { slice, scope } = tracked;
-    const findings = this.#compare(tracked);
-    const inMs = this.#options.action.wantsIn({ tracked, findings });
-    if (inMs === 0) return { tracked, findings };
-    this.scheduler.forget(tracked);
-    if (inMs !== undefined) this.scheduler.requeue(tracked, inMs);
-    if (findings.size === 0) {
-      tracked.brake.release();
-      this.#scopes.get(slice)?.delete(scopeKey(scope));
+  /** Compares one scope with the store. Returns its drift if that should be mended now. */
+  #dueDrift(task: RepairTask): RepairDrift | undefined {
+    const { engine } = this.#options;
+    const comparison = this.#compare(task);
+    const { size, repairs, entries } = comparison;
+    // In this process a held or failed target is work too, since it is logged.
+    const dueInMs = repairs.length + entries.length > 0 ? 0 : Number.POSITIVE_INFINITY;
+    const found = engine.inProcess ? { dueInMs, writes: repairs.length } : this.#forFunction(task, comparison);
+    const drift = { task, comparison, ...found };
+    if (engine.isDue(drift)) return drift;
+    if (size === 0) {
+      task.brake.release();
+      this.#tasks.delete(scopeKey(task.scope));
     }
     return undefined;
   }
 
-  #plan(tracked: ScopeState, quietMs: number): Job<ScopeState> | undefined {
-    const { store, watches, action, scope: bound } = this.#options;
-    const { slice } = tracked;
-    const finding = this.#wanted(tracked);
-    if (!finding) return undefined;
-
-    const writes = finding.findings.repairs.length > 0;
-    const caughtUp = slice.readsLive || hasCaughtUp(tracked, store);
-    const stillMovingMs = action.usesStore ? (slice.secondLookMs ?? 0) - quietMs : 0;
-    if (writes && stillMovingMs > 0)
-      return void this.scheduler.note(tracked, { written: true, yieldMs: slice.secondLookMs });
-    if (writes && !caughtUp && !tracked.waited) {
-      tracked.waited = true;
-      return void this.scheduler.requeue(tracked, CATCH_UP_MS);
-    }
-
-    const fromStore = action.usesStore && (!writes || (caughtUp && !slice.readsLive));
-    let notOlderThan = fromStore ? undefined : seenVersions(tracked, store, watches);
-    const backlog = fromStore ? [] : this.#backlogFor(tracked, notOlderThan);
-    const found = [finding, ...backlog.flatMap((other) => this.#wanted(other) ?? [])];
-
-    let { scope } = tracked;
-    if (found.length > 1) {
-      scope = found.every((one) => one.tracked.scope.namespace === scope.namespace)
-        ? { namespace: scope.namespace }
-        : bound;
-      notOlderThan = undefined;
-    }
-    for (const one of found) one.tracked.brake.acted();
-    const results = action.act({ slice, scope, found, fromStore, notOlderThan });
-    return { keys: found.map((one) => one.tracked), results };
+  /** What a function would find to do. */
+  #forFunction({ scope, drifted }: RepairTask, { checked, repairs, entries }: Comparison): Omit<Drift, "task"> {
+    const { needsSettings } = this.#slice;
+    // A function may have the setting that lifts a hold.
+    const isWrong = repairs.length > 0 || entries.some(({ overridable }) => overridable);
+    if (!isWrong && !(needsSettings && checked > 0)) return { dueInMs: Number.POSITIVE_INFINITY, writes: 0 };
+    const lines = [
+      ...repairs.map(({ target, right }) => JSON.stringify([refKey(target), right])),
+      ...entries.map(({ result }) => JSON.stringify(result)),
+      needsSettings ? fingerprint(this.#slice, this.#options.store, scope) : "",
+    ];
+    return { dueInMs: 0, digest: hash("sha1", lines.sort().join("\n")), once: !isWrong, writes: drifted };
   }
 
   /** The other scopes that should share this one's live read. */
-  #backlogFor(tracked: ScopeState, notOlderThan: SeenVersions | undefined): ScopeState[] {
-    const { store, action } = this.#options;
-    const dueIn = (large: boolean): ReadonlySet<ScopeState> => this.scheduler.dueIn(tracked.group, large);
-    if (action.room?.(tracked.slice) === "one") return [...dueIn(false), ...dueIn(true)];
-    const alike = dueIn(isLarge(tracked));
-    return alike.size + 1 >= batchFrom(tracked, store, notOlderThan) ? [...alike] : [];
+  #backlogFor(task: RepairTask, notOlderThan: SeenVersions | undefined): RepairTask[] {
+    const { engine, store } = this.#options;
+    const dueIn = (large: boolean): ReadonlySet<RepairTask> =>
+      engine.scheduler.dueIn(task.group, large) as ReadonlySet<RepairTask>;
+    if (engine.room(this.slice) === "one") return [...dueIn(false), ...dueIn(true)];
+    const alike = dueIn(isLarge(task));
+    return alike.size + 1 >= batchFrom(this.#slice, task, store, notOlderThan) ? [...alike] : [];
   }
 
-  #track(slice: Slice, scope: Scope): ScopeState {
+  async #mendFromStore({ task, comparison }: RepairDrift, job: Job): Promise<SliceReport> {
+    const { store } = this.#options;
+    const inputsVersion = newest(requiredInputs(this.#slice).map((model) => store.table(model).version));
+    const report = await writeAll(this.#slice, comparison, {
+      ...job,
+      watched: true,
+      onPatched: (model, target) => {
+        this.#keep(model, target);
+        // These values come from our own inputs, so those need not reach the patch's version to replace them.
+        if (task.writtenAt === target.resourceVersion) task.writtenAt = inputsVersion;
+      },
+    });
+    if (report.entries.some(({ result, requeue }) => result.outcome === "held" && requeue)) {
+      task.conflictedAt = comparison.repairs[0]?.target.resourceVersion;
+    }
+    return report;
+  }
+
+  /** At once, so that we never repair twice. A target that the watch has since deleted stays deleted. */
+  readonly #keep: NonNullable<WriteOptions["onPatched"]> = (model, target) => {
+    const table = this.#options.store.table(model);
+    if (table.get(target)) table.put(target);
+  };
+
+  #taskOf(scope: Scope): RepairTask {
     const { store, telemetry } = this.#options;
-    const scopes = this.#scopes.get(slice);
-    const known = scopes?.get(scopeKey(scope));
+    const known = this.#tasks.get(scopeKey(scope));
     if (known) return known;
     const brake = new Brake((contested) => {
-      if (contested) telemetry.log("warn", "contested", { slice: slice.name, scope, cause: tracked.cause });
-      else telemetry.log("info", "no longer contested", { slice: slice.name, scope });
+      if (contested) telemetry.log("warn", "contested", { slice: this.slice, scope, cause: task.cause });
+      else telemetry.log("info", "no longer contested", { slice: this.slice, scope });
     });
-    const tracked = new ScopeState(slice, scope, brake);
-    tracked.writtenAt = newest(targetsOf(slice, store, scope).map(({ target }) => target.resourceVersion));
-    scopes?.set(scopeKey(scope), tracked);
-    return tracked;
+    const task = new RepairTask(this.slice, scope, brake);
+    task.writtenAt = newest(targetsOf(this.#slice, store, scope).map(({ target }) => target.resourceVersion));
+    this.#tasks.set(scopeKey(scope), task);
+    return task;
   }
 
-  #countTargets(): void {
-    const { telemetry, action } = this.#options;
-    // Otherwise a scope is compared only when its job starts, and a stalled queue would look like no drift.
-    for (const tracked of this.scheduler.heldUp())
-      if (!tracked.compared && tracked.drifted === 0) this.#compare(tracked);
-    for (const [slice, scopes] of this.#scopes) {
-      const sum = (count: (tracked: ScopeState) => number): number =>
-        [...scopes.values()].reduce((total, tracked) => total + count(tracked), 0);
-      const labels = { slice: slice.name };
-      // Without its settings, what looks like drift may be right.
-      telemetry.drifted.set(labels, slice.needsSettings && !action.usesStore ? 0 : sum(({ drifted }) => drifted));
-      telemetry.failed.set(
-        labels,
-        sum(({ failed }) => failed),
-      );
-      telemetry.contested.set(
-        labels,
-        sum(({ brake }) => Number(brake.contested)),
-      );
-    }
+  #yieldMs(fleetReacts: boolean): number {
+    return fleetReacts ? (this.#slice.secondLookMs ?? FLEETS_TURN_MS) : 0;
   }
-}
-
-function yieldMs(slice: Slice, fleetReacts: boolean): number {
-  return fleetReacts ? (slice.secondLookMs ?? FLEETS_TURN_MS) : 0;
 }

@@ -4,23 +4,19 @@ import { isOlder } from "../../../functions/lib/kube/model.ts";
 import { requiredInputs } from "../../../functions/lib/reconcile/availability.ts";
 import { targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
 import { readsOf } from "../../../functions/lib/reconcile/read.ts";
-import { modelsOf } from "../../../functions/lib/reconcile/slice.ts";
+import { modelsOf, type RepairSlice } from "../../../functions/lib/reconcile/repair-slice.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
-import type { ScopeState } from "../action.ts";
-import type { Watches } from "../watches.ts";
+import type { Watches } from "../../follow/watches.ts";
+import type { RepairTask } from "./task.ts";
 
 /** A cached list comes in one piece, so a larger scope is left to paged reads. */
 const MAX_CACHED_OBJECTS = 5000;
 /** Milliseconds of the API server's CPU, as measured on etcd 3.4. */
 const COST = { request: 10, cachedObject: 0.1, scannedObject: 0.4, listedObject: 0.7, wideRead: 500 };
 
-export function newest(versions: readonly string[]): string {
-  return versions.reduce((a, b) => (isOlder(a, b) ? b : a), "");
-}
-
 /** Whether the store's inputs are as new as any that the stored values may come from. A watch can lag another. */
-export function hasCaughtUp({ slice, scope, writtenAt, conflictedAt }: ScopeState, store: Store): boolean {
+export function hasCaughtUp(slice: RepairSlice, { scope, writtenAt, conflictedAt }: RepairTask, store: Store): boolean {
   return (
     modelsOf(slice).every((model) => store.table(model).state.name !== "syncing") &&
     targetsOf(slice, store, scope).every(({ target }) => target.resourceVersion !== conflictedAt) &&
@@ -29,13 +25,18 @@ export function hasCaughtUp({ slice, scope, writtenAt, conflictedAt }: ScopeStat
 }
 
 /** Versions that let a live read of the scope come from the server's cache, and still hold all that we have seen. */
-export function seenVersions(tracked: ScopeState, store: Store, watches: Watches): SeenVersions | undefined {
-  const { slice, scope, size, writtenAt } = tracked;
+export function seenVersions(
+  slice: RepairSlice,
+  task: RepairTask,
+  store: Store,
+  watches: Watches,
+): SeenVersions | undefined {
+  const { scope, size, writtenAt } = task;
   if (size > MAX_CACHED_OBJECTS) return undefined;
   const versions: SeenVersions = {};
   for (const { model, query, optional } of readsOf(slice, scope)) {
     const isTarget = slice.targets.models.includes(model);
-    // A lone target's own version also tells the reader that our inputs' version is good for it.
+    // For one target we give its own version, so the function can tell that it has not changed since we saw it.
     const version =
       isTarget && namesOneObject(model, query)
         ? store.table(model).get(query)?.resourceVersion
@@ -47,7 +48,12 @@ export function seenVersions(tracked: ScopeState, store: Store, watches: Watches
 }
 
 /** From how many such scopes one read of everything costs the API server less than a read of each. */
-export function batchFrom({ slice, scope, size }: ScopeState, store: Store, seen: SeenVersions = {}): number {
+export function batchFrom(
+  slice: RepairSlice,
+  { scope, size }: RepairTask,
+  store: Store,
+  seen: SeenVersions = {},
+): number {
   const reads = readsOf(slice, scope, targetsOf(slice, store, scope)[0]?.target).filter(({ optional }) => !optional);
   const costOf = ({ model, query }: Read): number => {
     if (namesOneObject(model, query)) return 0;

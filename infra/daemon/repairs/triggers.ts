@@ -2,7 +2,7 @@ import { isDeepStrictEqual } from "node:util";
 import { type Scope, scopeKey } from "../../../events/scope.ts";
 import type { KubeObject } from "../../../functions/lib/kube/model.ts";
 import { ownedValues } from "../../../functions/lib/reconcile/owned.ts";
-import { inputsOf, present, type Slice, seenOf } from "../../../functions/lib/reconcile/slice.ts";
+import { inputsOf, present, type RepairSlice, seenOf } from "../../../functions/lib/reconcile/repair-slice.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../../functions/lib/store/table.ts";
 
@@ -30,7 +30,11 @@ function between(
 }
 
 /** None where the slice reads nothing that has changed, as after an agent's check-in. */
-export function triggersOf(slice: Slice, store: Store, { model, before, after, relisted }: ObjectChange): Trigger[] {
+export function triggersOf(
+  slice: RepairSlice,
+  store: Store,
+  { model, before, after, relisted }: ObjectChange,
+): Trigger[] {
   const triggers: Trigger[] = [];
   const { targets } = slice;
   const differs = (part: Parameters<typeof seenOf>[0]): boolean =>

@@ -1,15 +1,16 @@
-import type { Observation } from "../../../events/record.ts";
-import type { Look } from "../../../functions/lib/reconcile/record-slice.ts";
-import { abridgedFollowed, abridgedTimers } from "../../../functions/lib/record/abridge.ts";
+import type { Observation } from "../../events/record.ts";
+import { abridgedFollowed, abridgedTimers } from "../lib/record/abridge.ts";
+import type { Look } from "./look.ts";
 
 /** What we know after one more look. `watched`: nothing went unseen since the last, so what differs happened now. */
 export function observe(last: Observation | undefined, look: Look, watched: boolean, now: number): Observation {
-  const { uid } = look.source;
+  const { uid, kind, namespace = "", name } = look.source;
   const { revision, verdict, health, liveElsewhere } = look.status;
   const before = last?.uid === uid && last.revision === revision ? last : undefined;
   const stands = before?.verdict === verdict && before.health === health;
   return {
     uid,
+    source: { kind, namespace, name },
     at: now,
     revision,
     verdict,

@@ -1,0 +1,44 @@
+import { isSetback } from "../../events/record.ts";
+import { groupBy } from "../lib/collections.ts";
+import type { Source } from "../lib/fleet/source.ts";
+import { byBytes } from "../lib/json.ts";
+import { refKey } from "../lib/kube/kind.ts";
+import { recordedAt } from "./ledger.ts";
+import type { Debt } from "./queue.ts";
+
+/** A debt, and its record's source unless that is gone. */
+export interface Item {
+  readonly debt: Debt;
+  readonly source: Source | undefined;
+}
+
+function repositoryOf(source: Source | undefined): string {
+  return source?.repo ?? "";
+}
+
+/**
+ * The order in which to send. Repositories take turns, beginning after that of the `last` message, and failures go
+ * first within each turn. It follows from the records alone, so every process begins with the same one.
+ */
+export function inTurns(items: readonly Item[], last: Source | undefined): Item[] {
+  const ranked = items.map((item) => {
+    const { record, owed } = item.debt;
+    const isUrgent = isSetback(record.status?.transitions.at(-1));
+    return { item, isUrgent, failures: owed.failures, at: recordedAt(record, owed.sequence), key: refKey(record) };
+  });
+  // What has failed least goes first, so that a message which always fails holds up no other.
+  ranked.sort((a, b) => a.failures - b.failures || +b.isUrgent - +a.isUrgent || a.at - b.at || byBytes(a.key, b.key));
+
+  const before = repositoryOf(last);
+  return [...groupBy(ranked, ({ item }) => repositoryOf(item.source))]
+    .flatMap(([repository, own]) =>
+      own.map(({ item, isUrgent, failures }, index) => ({
+        item,
+        repository,
+        turn: index + Number(repository === before),
+        rank: (isUrgent && failures === 0 && repository !== before ? 0 : 2) + Number(byBytes(repository, before) <= 0),
+      })),
+    )
+    .sort((a, b) => a.turn - b.turn || a.rank - b.rank || byBytes(a.repository, b.repository))
+    .map(({ item }) => item);
+}
