@@ -514,6 +514,13 @@ describe("causes", () => {
     status: { ready: false, nonReadyStatus: [{ kind: "Deployment", name: "web", summary: { message: [message] } }] },
   });
 
+  test("a failed Job names each path that Fleet could not read", () => {
+    const errors = ["db", "web"].map((path) => `${path}: failed to process bundle: reading fleet.yaml: bad yaml`);
+    const { job, repo } = jobFailure(NEW, errors.join("\n"));
+    const { status } = judged({ job: { ...gitJob(release), status: job }, repo: { status: repo } });
+    expect(status.reason).toBe(`the git Job failed: ${errors.join("; ")}`);
+  });
+
   test("a Job has failed, for records and messages too, once its cause is known or 5 s have passed", () => {
     const failedAt = (seconds) => ({ ...gitJob(release), status: jobFailure(NEW, "", timeAt(seconds)).job });
     const repo = { status: jobFailure(NEW, "bad yaml").repo };

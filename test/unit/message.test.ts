@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { expect, test } from "vitest";
-import { safeMessage } from "../../functions/lib/fleet/message.ts";
+import { safeJobMessage, safeMessage } from "../../functions/lib/fleet/message.ts";
 
 test.each([
   ['secret.v1 a/b modified {"data":{"k":"hunter2"}}', "secret.v1 a/b modified"],
@@ -179,6 +179,38 @@ test("no token survives at any place in an address", () => {
       expect(safeMessage(`Get ${address}: refused`)).not.toContain("hunter2");
     }),
     { numRuns: 5000 },
+  );
+});
+
+const UNREADABLE = "failed to process bundle: reading fleet.yaml:";
+
+test.each([
+  [
+    `apps/web: ${UNREADABLE} yaml: line 2: did not find expected key\ndb: failed to open file "db/a.yaml": no such file\n` +
+      "shop-big: etcdserver: request is too large",
+    `apps/web: ${UNREADABLE} yaml: line 2: did not find expected key; db: failed to open file "db/a.yaml": no such file; ` +
+      "shop-big: etcdserver: request is too large",
+  ],
+  [
+    `b: ${UNREADABLE} cannot unmarshal \`hunter2\` into int\na: ${UNREADABLE} cannot unmarshal \`hunter2\` into bool`,
+    `a: ${UNREADABLE} cannot unmarshal (value) into bool; b: ${UNREADABLE} cannot unmarshal (value) into int`,
+  ],
+  [
+    `a: ${UNREADABLE} bad values\npassword: hunter2 and more words\nb: failed to process bundle: Get "https://me:hunter2@h.example/x": EOF`,
+    `a: ${UNREADABLE} bad values (value); b: failed to process bundle: Get "https://h.example/(value)": EOF`,
+  ],
+  [`a: ${UNREADABLE} bad values\napp.example/token: hunter2 is my password`, `a: ${UNREADABLE} bad values (value)`],
+])("a Job's message keeps the error of each path, and none of their values: %#", (message, expected) => {
+  expect(safeJobMessage(message)).toBe(expected);
+});
+
+test("no quotation survives in any of a Job's errors", () => {
+  fc.assert(
+    fc.property(quotation, quotation, (first, second) => {
+      const line = safeJobMessage(`a: ${UNREADABLE} bad ${first}: odd\nb: ${UNREADABLE} bad ${second}: odd`);
+      expect(line).toMatch(/^(?!.*hunter2)a: failed .*; b: failed /);
+    }),
+    { numRuns: 2000 },
   );
 });
 

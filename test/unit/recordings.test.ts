@@ -95,3 +95,18 @@ describe.each(RECORDINGS)("%s", (name) => {
     }
   });
 });
+
+test.each([
+  ["0.16-depends-on", ["BundleDeployment"]],
+  ["main-depends-on", ["BundleDeployment"]],
+  ["main-depends-on", ["BundleDeployment", "Bundle"]],
+])("%s without %j: a summary's wait for a dependency is no error", (name, missing) => {
+  const events = [...replay(name)];
+  const subject = subjectOf(events.find(({ type }) => type === "PUSH").source);
+  const types = events.flatMap(({ objects, now }) => {
+    const store = storeOf(objects.filter(({ kind }) => !missing.includes(kind)));
+    return judge(undefined, store, subject, now)?.status.warnings.map(({ type }) => type) ?? [];
+  });
+  expect(types).toContain("dependency");
+  expect(types).not.toContain("deploy-error");
+});

@@ -14,15 +14,40 @@ const ESCAPES: Readonly<Record<string, string>> = { n: "\n", t: "\t", '"': '"', 
 const EXAMPLES = / \((?:e\.g\. '[^\n()]{0,200})?regex used for validation is '[^\n']{0,200}'\)/g;
 const NUMBER = /\b((?:Invalid|Unsupported|Duplicate) value: |(?:\w{0,12}imum|multipleOf): got )[^\s:,(]+/g;
 
-/** A message of Fleet's as one short line, without what it quotes of users' manifests, values and credentials. */
+/**
+ * From Fleet 0.17 a failed Job reports one `PATH: error` for each path or Bundle. A line of dumped YAML has the same
+ * form, so only the words with which Fleet or the API server starts an error make it a new one.
+ */
+const JOB_ERROR_STARTS = [
+  "failed to (?:process|open|check|create|get|update|push|marshal) |invalid bundle path: |decoding bundle ",
+  'the bundle "|a helmOps bundle with name "|context (?:canceled|deadline exceeded)',
+  String.raw`(?:[Bb]undles?\.fleet\.cattle\.io|[Ss]ecrets?|admission webhook) "|Operation cannot be fulfilled on `,
+  "etcdserver: request |Request entity too large|rpc error: code = ",
+];
+const NEXT_JOB_ERROR = new RegExp(String.raw`\n(?=[\w.][\w ./@+-]{0,300}: (?:${JOB_ERROR_STARTS.join("|")}))`);
+
+/** A message of Fleet's as one short line, without the manifests, values and credentials that it quotes. */
 export function safeMessage(message: string): string {
-  const line = withoutQuotations(failureIn(message).replace(EXAMPLES, ""))
+  return compact(redacted(failureIn(message)));
+}
+
+/** The same for a failed git Job. Its errors come in any order, and are sorted so that a repeat has the same cause. */
+export function safeJobMessage(message: string): string {
+  return compact(failureIn(message).split(NEXT_JOB_ERROR).map(redacted).sort().join("; "));
+}
+
+function redacted(message: string): string {
+  const line = withoutQuotations(message.replace(EXAMPLES, ""))
     .replace(/\s+/g, " ")
     .replace(NUMBER, `$1${LEFT_OUT}`)
     .replaceAll(` modified ${LEFT_OUT}`, " modified")
     .trim();
-  // A slice would keep the whole message alive, and a copy does not.
-  return line && intern(structuredClone(shortened(withoutCredentials(line))));
+  return withoutCredentials(line);
+}
+
+function compact(line: string): string {
+  // A substring keeps the whole message in memory, and a copy does not.
+  return line && intern(structuredClone(shortened(line)));
 }
 
 /** Before Fleet 0.12 a failed Job's message is its whole log. */
@@ -54,8 +79,8 @@ export interface Fault {
   readonly since: number | undefined;
 }
 
-export function faultOf(condition: TimedCondition | undefined): Fault | undefined {
-  return condition && { message: safeMessage(condition.message), since: condition.lastUpdateTime };
+export function faultOf(condition: TimedCondition | undefined, safe = safeMessage): Fault | undefined {
+  return condition && { message: safe(condition.message), since: condition.lastUpdateTime };
 }
 
 export function latest(times: readonly (number | undefined)[]): number | undefined {

@@ -128,7 +128,9 @@ export function clusterIn(entryName: string): { namespace: string; name: string 
 
 /** Whether an apply error only says that another Bundle is not ready, or not there yet. */
 export function isAboutDependency(message: string): boolean {
-  return /^dependent bundle\(s\)|^(?:list bundledeployments: )?no bundles matching labels/.test(message);
+  return /^(?:waiting for )?dependent bundle\(s\)|^(?:list bundledeployments: )?no bundles matching labels/.test(
+    message,
+  );
 }
 
 export const summaryEntrySchema: z.ZodType<SummaryEntry> = z
@@ -137,7 +139,7 @@ export const summaryEntrySchema: z.ZodType<SummaryEntry> = z
     name: raw.name,
     state: raw.bundleState,
     message: safeMessage(raw.message),
-    dependency: isAboutDependency(raw.message),
+    dependency: raw.bundleState === "WaitingForDependency" || isAboutDependency(raw.message),
     badResources: badResources(raw),
   }));
 

@@ -6,7 +6,7 @@ import { identity, type KubeObject } from "../kube/model.ts";
 import { planAnnotations } from "./annotations.ts";
 import { settingsDigest } from "./content.ts";
 import { storedCounters, unknownCounter } from "./counts.ts";
-import { type Fault, faultOf, lastUpdate, latest, timedConditions } from "./message.ts";
+import { type Fault, faultOf, lastUpdate, latest, safeJobMessage, timedConditions } from "./message.ts";
 import { type SummaryEntry, summaryEntrySchema } from "./resources.ts";
 import { measured } from "./size.ts";
 import { createdAt, type Deletion, deletionOf, duration, editedAt, timedMetadata, writtenAt } from "./times.ts";
@@ -192,7 +192,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       ),
       notAccepted: faultOf(falseCondition(conditions, "Accepted")),
       jobFailed,
-      stalled: faultOf(holding("Stalled")),
+      stalled: faultOf(holding("Stalled"), safeJobMessage),
       fleetReady: holding("Ready") !== undefined,
       reported: reportOf(raw),
       updatedAt: latest([lastUpdate(conditions), status.lastPollingTriggered]),
