@@ -1,32 +1,6 @@
 import * as z from "zod";
 
 /** Worst first. */
-export const WARNING_TYPES = [
-  "job-failed",
-  "not-accepted",
-  "revision-ignored",
-  "bundle-error",
-  "deploy-error",
-  "poll-failed",
-  "polling-stopped",
-  "not-ready",
-  "modified",
-  "import-failed",
-  "agent-silent",
-  "stalled",
-  "rollout-held",
-  "dependency",
-  "no-targets",
-  "no-bundles",
-  "paused",
-  "off-schedule",
-  "status-size",
-  "incomplete",
-  "bundle-behind",
-  "commit-not-applied",
-] as const;
-
-/** Worst first. */
 export const HEALTHS = ["troubled", "progressing", "suspended", "healthy"] as const;
 export const VERDICTS = ["live", "progressing", "blocked", "failed"] as const;
 /**
@@ -41,7 +15,8 @@ const clusterSchema = z.object({ ...reference, displayName: z.string() });
 
 /** One cause, said once for all the clusters that share it. */
 export const warningSchema = z.object({
-  type: z.enum(WARNING_TYPES),
+  /** One of those in docs/rollouts.md. Later releases add types, so any is accepted. */
+  type: z.string(),
   /** The health that it gives its object. */
   health: z.enum(HEALTHS).exclude(["healthy"]),
   /** `detail`, after the names of its first few clusters. */
@@ -105,7 +80,6 @@ export const rolloutStatusSchema = z.object({
 
 export const clusterStatusSchema = z.object({ kind: z.literal("Cluster"), ...common, displayName: z.string() });
 
-export type WarningType = (typeof WARNING_TYPES)[number];
 export type Health = (typeof HEALTHS)[number];
 export type Verdict = (typeof VERDICTS)[number];
 export type Setback = (typeof SETBACKS)[number];

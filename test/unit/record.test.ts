@@ -216,6 +216,12 @@ describe("history", () => {
     });
   });
 
+  test("a record with a later release's type of warning is read, and goes on", () => {
+    const story = settled().is("b", { ...FAILED, warnings: [warning("disk-full")] }, 60);
+    expect(story.status.transitions.at(-1).status.warnings).toMatchObject([{ type: "disk-full" }]);
+    expect(story.is("c", LIVE, 60).types).toEqual(["started", "failed", "started", "live"]);
+  });
+
   test("a malformed record keeps the entries that can be read", () => {
     const story = settled().is("b", LIVE);
     const history = [...story.status.history, { revision: 7 }];

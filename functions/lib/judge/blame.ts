@@ -1,13 +1,12 @@
 import type { Followed, Origin } from "../../../events/memory.ts";
 import type { Warning } from "../../../events/status.ts";
 import { digest } from "../digest.ts";
-import { type Finding, isTrouble } from "./finding.ts";
+import { isTrouble } from "./finding.ts";
 import { revisionOf } from "./rules/bundle.ts";
 import type { Context } from "./rules/context.ts";
 import type { Rollout } from "./rules/rollout.ts";
+import { troubleOf } from "./troubles.ts";
 
-/** Troubles that stay in place when a new revision comes. */
-export const INHERITED: readonly Finding["type"][] = ["modified", "not-ready", "deploy-error", "bundle-error"];
 /** Workloads that break this soon after their rollout are taken to have broken because of it. */
 export const PROBATION_MS = 30 * 60_000;
 /** Fleet adds jitter to the time of a poll. */
@@ -45,7 +44,7 @@ export function blameOf(
 
   // A failed Job has no cause until the GitRepo tells it.
   const blamed = warnings.find(
-    (one) => isTrouble(one) && (one.type === "job-failed" ? source?.jobFailed : INHERITED.includes(one.type)),
+    (one) => isTrouble(one) && (one.type === "job-failed" ? source?.jobFailed : troubleOf(one.type).inherited),
   );
   const last = before?.trouble && withSuccessor(before.trouble);
   if (!blamed) return { origins, trouble: isAtRest ? undefined : last, blamed: false };

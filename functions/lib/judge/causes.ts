@@ -80,7 +80,7 @@ export function timeText(time: number | undefined): string | null {
 
 export function warningsOf(sightings: readonly Sighting[]): Warning[] {
   return byCause(sightings.filter(({ finding }) => finding.type !== "pending")).map((finding) => ({
-    type: finding.type as Warning["type"],
+    type: finding.type,
     health: finding.health,
     message: withClusters(finding),
     detail: finding.message,
@@ -91,10 +91,10 @@ export function warningsOf(sightings: readonly Sighting[]): Warning[] {
   }));
 }
 
-/** The reverse of `warningsOf`, for one warning. */
+/** The reverse of `warningsOf`, for a warning that this release has made. */
 export function findingOf({ type, health, detail, cause, since, predatesRevision, clusters }: Warning): SharedFinding {
   return {
-    type,
+    type: type as Finding["type"],
     health,
     message: detail,
     cause,

@@ -1,6 +1,7 @@
-import { HEALTHS, type Health, WARNING_TYPES, type Warning, type WarningType } from "../../../events/status.ts";
+import { HEALTHS, type Health, type Warning } from "../../../events/status.ts";
 import type { Deletion } from "../fleet/times.ts";
 import type { Clock } from "./clock.ts";
+import { troubleOf, type WarningType } from "./troubles.ts";
 
 /** Something that the objects show, and that someone may want to know. */
 export interface Finding {
@@ -112,12 +113,10 @@ export function worst<T extends Obstacle>(obstacles: readonly T[]): T | undefine
   return obstacles.reduce<T | undefined>((a, b) => (a && rank(a) <= rank(b) ? a : b), undefined);
 }
 
-export function byGravity(a: Pick<Finding, "type" | "health">, b: Pick<Finding, "type" | "health">): number {
-  const rank = (type: Finding["type"]): number =>
-    type === "pending" ? WARNING_TYPES.length : WARNING_TYPES.indexOf(type);
+export function byGravity(a: Pick<Warning, "type" | "health">, b: Pick<Warning, "type" | "health">): number {
   const weight = ({ health }: Pick<Finding, "health">): number =>
     health === "progressing" ? HEALTHS.length : HEALTHS.indexOf(health);
-  return weight(a) - weight(b) || rank(a.type) - rank(b.type);
+  return weight(a) - weight(b) || troubleOf(a.type).rank - troubleOf(b.type).rank;
 }
 
 /** Blanks out what makes one error read differently in each place: a name, the paths of URLs, and numbers. */

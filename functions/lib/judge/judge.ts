@@ -5,7 +5,7 @@ import { type Cluster, displayName } from "../fleet/cluster.ts";
 import { DEFAULT_CHECK_IN_MS, fleetSettings } from "../fleet/fleet-config.ts";
 import { CLUSTER_GROUP } from "../fleet/kinds.ts";
 import { memoryIn, statusOf } from "../record/fleet-rollout.ts";
-import { blameOf, INHERITED } from "./blame.ts";
+import { blameOf } from "./blame.ts";
 import { earliest, findingOf, namesOf, type Sighting, timeText, warningsOf } from "./causes.ts";
 import { Clock, DEFAULT_GRACE_MS } from "./clock.ts";
 import { type Finding, isTrouble, type Obstacle, progressing, shortCommit, worst } from "./finding.ts";
@@ -22,6 +22,7 @@ import { type ClusterChoice, chosenClusters } from "./selection.ts";
 import { setbackOf } from "./setback.ts";
 import { type Subject, sourceOf, type Tables } from "./subject.ts";
 import { Timers } from "./timers.ts";
+import { troubleOf } from "./troubles.ts";
 import { decisive, type Located, liveClusters, type Threshold, verdictOf } from "./verdict.ts";
 
 const MAX_BEHIND = 10;
@@ -272,7 +273,7 @@ function sightingsIn({ revision, bundles, findings, clusters }: Rollout, wantedA
   const beganAt = earliest([{ since: wantedAt }, ...labelledAt]) ?? 0;
   const dated = (finding: Finding): Finding => {
     const isOlder = (finding.since ?? beganAt) + SKEW_MS < beganAt;
-    return isOlder && INHERITED.includes(finding.type) ? Object.assign(finding, { predates: true }) : finding;
+    return isOlder && troubleOf(finding.type).inherited ? Object.assign(finding, { predates: true }) : finding;
   };
   return [
     ...findings.map((finding) => ({ finding: dated(finding) })),

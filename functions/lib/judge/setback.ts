@@ -3,6 +3,7 @@ import { SETTLE_MS } from "./clock.ts";
 import { isTrouble, type Obstacle } from "./finding.ts";
 import type { Context } from "./rules/context.ts";
 import type { Rollout } from "./rules/rollout.ts";
+import { troubleOf } from "./troubles.ts";
 
 export interface Obstacles {
   /** What the verdict rests on. */
@@ -43,10 +44,9 @@ function isAtStandstill(key: string, obstacles: readonly Obstacle[], recordedLiv
   const isAtWork = ({ verdict, finding, stuckAt }: Obstacle): boolean =>
     stuckAt !== undefined || (verdict !== "blocked" && !(verdict === "progressing" && isTrouble(finding)));
   if (obstacles.some(isAtWork)) return false;
-  // A poll that fails keeps nothing from a cluster.
   const troubles = obstacles
     .map(({ finding }) => finding)
-    .filter((one) => isTrouble(one) && one.type !== "poll-failed");
+    .filter((one) => isTrouble(one) && !troubleOf(one.type).neverStuck);
   // Fleet takes a while to release the next partition of a large site, and a quick one can pass between two looks.
   const hold = troubles.find(({ type }) => type === "rollout-held");
   const first = hold ?? troubles[0];

@@ -1,9 +1,10 @@
 import type { KnownBlock } from "@slack/types";
 import { lastOutcome, type Transition } from "../../../events/record.ts";
-import type { Warning, WarningType } from "../../../events/status.ts";
+import type { Warning } from "../../../events/status.ts";
 import type { NonEmpty } from "../../lib/collections.ts";
 import { generalised, shortCommit } from "../../lib/judge/finding.ts";
 import { lastGoodText, originText } from "../../lib/judge/past.ts";
+import { troubleOf } from "../../lib/judge/troubles.ts";
 import type { Notice } from "../destination.ts";
 import { commitOf, countsText, encodedPath } from "../wording.ts";
 
@@ -14,16 +15,6 @@ const MAX_TEXT_CHARS = 2900;
 const MAX_CAUSE_CHARS = 1000;
 const MAX_LINK_CHARS = 400;
 const NAMED_CLUSTERS = 5;
-
-/** Warnings whose message starts with a Bundle's name. */
-const LED_BY_BUNDLE: readonly WarningType[] = [
-  "deploy-error",
-  "not-ready",
-  "modified",
-  "dependency",
-  "rollout-held",
-  "off-schedule",
-];
 
 const ICONS = new Map([
   ["failed", ":x:"],
@@ -52,7 +43,7 @@ function causeOf(transition: Transition): Warning | undefined {
 
 /** The cause without the names of its source and Bundle, which differ between the sources that it hits. */
 function sharedCause({ type, cause }: Warning, source: string): string {
-  return generalised(LED_BY_BUNDLE.includes(type) ? cause.replace(/^[^\s:]+/, "*") : cause, source);
+  return generalised(troubleOf(type).namesBundle ? cause.replace(/^[^\s:]+/, "*") : cause, source);
 }
 
 export function causeKey(transition: Transition): string {

@@ -2,6 +2,7 @@ import type { RolloutStatus, Setback } from "../../../../events/status.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
 import type { BadResource, DeployedSource } from "../../fleet/resources.ts";
+import { findingOf } from "../causes.ts";
 import { blocked, type Finding, type Obstacle, pending, progressing, worst } from "../finding.ts";
 import { type Subject, sourceOf, type Tables } from "../subject.ts";
 import { resourceName } from "./resources.ts";
@@ -79,7 +80,7 @@ function childObstacle(bundle: string, { status, setback, crash }: ChildVerdict)
   const finding: Finding =
     warning && health !== "progressing"
       ? {
-          type: warning.type,
+          type: findingOf(warning).type,
           health: warning.health,
           message: `${lead}: ${warning.message}`,
           cause: `${lead}: ${warning.cause}`,
