@@ -7,16 +7,11 @@ import { byGravity, type Finding } from "./finding.ts";
 const NAMED = 3;
 export const PREDATES = "from before this revision";
 
-/** A finding, and the cluster that it is about, if it is about one. */
-export interface Sighting {
-  readonly finding: Finding;
-  readonly cluster?: ClusterName | undefined;
-}
-
-/** One finding, said once for all the clusters that share it. `since` is the earliest of theirs. */
-export interface SharedFinding extends Finding {
-  readonly cause: string;
-  readonly clusters: readonly ClusterName[];
+/** A copy of a finding that names its cluster, if it has one. */
+export function onCluster(finding: Finding, cluster: ClusterName | undefined): Finding {
+  // Not spread, which is slower, since there can be one for each of thousands of clusters.
+  const { type, health, message, cause, since, predates } = finding;
+  return { type, health, message, cause, since, predates, clusters: cluster && [cluster] };
 }
 
 /**
@@ -41,26 +36,26 @@ export function namesOf(clusters: readonly ClusterName[]): ClusterName[] {
     .sort((a, b) => byBytes(a.displayName, b.displayName) || byBytes(refKey(a), refKey(b)));
 }
 
-function shared(alike: NonEmpty<Sighting>, cause: string): SharedFinding {
-  const findings = alike.map(({ finding }) => finding);
-  const { type, message, health } = findings.reduce((a, b) => (byGravity(a, b) <= 0 ? a : b));
+function merged(alike: NonEmpty<Finding>, cause: string): Finding {
+  const { type, message, health } = alike.reduce((a, b) => (byGravity(a, b) <= 0 ? a : b));
   return {
     type,
     health,
-    message: findings.every((one) => one.message === message) ? message : cause,
+    message: alike.every((one) => one.message === message) ? message : cause,
     cause,
-    since: earliest(findings),
-    predates: findings.every(({ predates }) => predates),
-    clusters: namesOf(alike.flatMap(({ cluster }) => cluster ?? [])),
+    since: earliest(alike),
+    predates: alike.every(({ predates }) => predates),
+    clusters: namesOf(alike.flatMap(({ clusters = [] }) => clusters)),
   };
 }
 
-/** Worst first, and then the most widespread. */
-export function byCause(sightings: readonly Sighting[]): SharedFinding[] {
-  const causeOf = commonCause(sightings.map(({ finding }) => finding));
-  return [...groupBy(sightings, ({ finding }) => `${finding.type} ${causeOf(finding)}`).values()]
-    .map((alike) => shared(alike, causeOf(alike[0].finding)))
-    .sort((a, b) => byGravity(a, b) || b.clusters.length - a.clusters.length || byBytes(a.message, b.message));
+/** Merges the findings that share a type and a cause. Worst first, and then the most widespread. */
+export function byCause(findings: readonly Finding[]): Finding[] {
+  const causeOf = commonCause(findings);
+  const spread = ({ clusters = [] }: Finding): number => clusters.length;
+  return [...groupBy(findings, (finding) => `${finding.type} ${causeOf(finding)}`).values()]
+    .map((alike) => merged(alike, causeOf(alike[0])))
+    .sort((a, b) => byGravity(a, b) || spread(b) - spread(a) || byBytes(a.message, b.message));
 }
 
 /** Such as `a, b, c and 1,997 more`. */
@@ -70,7 +65,7 @@ export function someOf(names: readonly string[], most = NAMED): string {
   return shown.length > 1 ? `${shown.slice(0, -1).join(", ")} and ${shown.at(-1)}` : (shown[0] ?? "");
 }
 
-export function withClusters({ message, clusters }: SharedFinding): string {
+export function withClusters({ message, clusters = [] }: Finding): string {
   return clusters.length > 0 ? `on ${someOf(clusters.map(({ displayName }) => displayName))}: ${message}` : message;
 }
 
@@ -78,21 +73,21 @@ export function timeText(time: number | undefined): string | null {
   return time === undefined ? null : new Date(time).toISOString();
 }
 
-export function warningsOf(sightings: readonly Sighting[]): Warning[] {
-  return byCause(sightings.filter(({ finding }) => finding.type !== "pending")).map((finding) => ({
+export function warningsOf(findings: readonly Finding[]): Warning[] {
+  return byCause(findings.filter(({ type }) => type !== "pending")).map((finding) => ({
     type: finding.type,
     health: finding.health,
     message: withClusters(finding),
     detail: finding.message,
-    cause: finding.cause,
+    cause: finding.cause ?? finding.message,
     since: timeText(finding.since),
     predatesRevision: finding.predates === true,
-    clusters: [...finding.clusters],
+    clusters: [...(finding.clusters ?? [])],
   }));
 }
 
 /** The reverse of `warningsOf`, for a warning that this release has made. */
-export function findingOf({ type, health, detail, cause, since, predatesRevision, clusters }: Warning): SharedFinding {
+export function findingOf({ type, health, detail, cause, since, predatesRevision, clusters }: Warning): Finding {
   return {
     type: type as Finding["type"],
     health,

@@ -1,9 +1,9 @@
-import { HEALTHS, type Health, type Warning } from "../../../events/status.ts";
+import { type ClusterName, HEALTHS, type Health, type Warning } from "../../../events/status.ts";
 import type { Deletion } from "../fleet/times.ts";
 import type { Clock } from "./clock.ts";
 import { troubleOf, type WarningType } from "./troubles.ts";
 
-/** Something that the objects show, and that someone may want to know. */
+/** One thing that a rule has found. A `Warning` is its published form. */
 export interface Finding {
   /** `pending` is a step that Fleet has yet to take. It is never a warning. */
   readonly type: WarningType | "pending";
@@ -14,6 +14,8 @@ export interface Finding {
   readonly since?: number | undefined;
   /** It was there before the revision came to be wanted. */
   readonly predates?: boolean | undefined;
+  /** The clusters that it was found on. Rules leave this to `onCluster`. */
+  readonly clusters?: readonly ClusterName[] | undefined;
 }
 
 /** A state whose meaning changes once it has lasted. */

@@ -1,12 +1,13 @@
 import type { Memory } from "../../../events/memory.ts";
 import { scopeKey } from "../../../events/scope.ts";
 import type { ClusterStatus, Health, LastLive, RolloutStatus, Setback, Warning } from "../../../events/status.ts";
+import type { BundleDeployment } from "../fleet/bundle-deployment.ts";
 import { type Cluster, displayName } from "../fleet/cluster.ts";
 import { DEFAULT_CHECK_IN_MS, fleetSettings } from "../fleet/fleet-config.ts";
-import { CLUSTER_GROUP } from "../fleet/kinds.ts";
+import { BUNDLE_DEPLOYMENT, CLUSTER_GROUP } from "../fleet/kinds.ts";
 import { memoryIn, statusOf } from "../record/fleet-rollout.ts";
 import { blameOf } from "./blame.ts";
-import { earliest, findingOf, namesOf, type Sighting, timeText, warningsOf } from "./causes.ts";
+import { earliest, findingOf, namesOf, onCluster, timeText, warningsOf } from "./causes.ts";
 import { Clock, DEFAULT_GRACE_MS } from "./clock.ts";
 import { type Finding, isTrouble, type Obstacle, progressing, shortCommit, worst } from "./finding.ts";
 import { Parts } from "./parts.ts";
@@ -15,8 +16,8 @@ import type { ChildVerdict, JudgeChild } from "./rules/children.ts";
 import { clusterFindings } from "./rules/cluster.ts";
 import type { Context } from "./rules/context.ts";
 import { commitDoubt, doubtsAbout, notesOn, type OldFleet } from "./rules/doubts.ts";
-import { isSuspended } from "./rules/placements.ts";
 import { isWhole, type Rollout, rolloutOf } from "./rules/rollout.ts";
+import { deploymentFindings } from "./rules/targets.ts";
 import { noteRuns } from "./runs.ts";
 import { type ClusterChoice, chosenClusters } from "./selection.ts";
 import { setbackOf } from "./setback.ts";
@@ -156,7 +157,7 @@ export function judge(
           ...(criteria.byTag ? [] : commitDoubt(rollout)),
         ];
   const doubts = against.length > 0 ? [] : doubtsElsewhere;
-  const warnings = warningsOf(sightingsIn(rollout, wantedAt));
+  const warnings = warningsOf(findingsIn(rollout, wantedAt));
   const { verdict, reason } = verdictOf([...against, ...doubts]);
   const liveElsewhere = against.length > 0 && againstElsewhere.length + doubtsElsewhere.length === 0;
   const undone = rollout.undone.flatMap(timed);
@@ -191,7 +192,7 @@ export function judge(
     liveElsewhere,
     fleetReady: source?.fleetReady ?? false,
     liveClusters: blind ? null : liveClusters(rollout),
-    suspendedClusters: clusters.filter(isSuspended).length,
+    suspendedClusters: clusters.filter(({ suspended }) => suspended).length,
     targetedClusters: rollout.targeted.atLeast,
     behind: namesOf(clusters.filter(({ live }) => !live)).slice(0, MAX_BEHIND),
     lastLive: lastLive ?? null,
@@ -224,10 +225,16 @@ export function judge(
 
 export function judgeCluster(cluster: Cluster, context: Context): ClusterStatus {
   const findings = clusterFindings(cluster, context);
-  const warnings = warningsOf(findings.map((finding) => ({ finding })));
+  const warnings = warningsOf(findings);
   const { namespace = "", name, lastSeen } = cluster;
   const health = healthOf(warnings, lastSeen === undefined ? findings.map(progressing) : []);
   return { kind: "Cluster", namespace, name, displayName: displayName(cluster), ...health, warnings };
+}
+
+/** What is wrong with each of a cluster's deployments. */
+export function judgeDeployments(cluster: Cluster, context: Context): Map<BundleDeployment, Finding[]> {
+  const deployments = context.store.table(BUNDLE_DEPLOYMENT).inNamespace(cluster.deploymentNamespace);
+  return new Map(deployments.map((one) => [one, deploymentFindings(one, cluster, context)]));
 }
 
 /** Judges a source that `parent` deploys, on all of its clusters, and adds the judgement to `judged`. */
@@ -266,7 +273,7 @@ function locatedObstacles({ obstacles, clusters }: Rollout, timed: (obstacle: Ob
 }
 
 /** Every finding, marked if it is older than the rollout. */
-function sightingsIn({ revision, bundles, findings, clusters }: Rollout, wantedAt: number | undefined): Sighting[] {
+function findingsIn({ revision, bundles, findings, clusters }: Rollout, wantedAt: number | undefined): Finding[] {
   const labelledAt = bundles
     .filter((bundle) => revisionOf(bundle) === revision)
     .map(({ editedAt }) => ({ since: editedAt }));
@@ -276,8 +283,8 @@ function sightingsIn({ revision, bundles, findings, clusters }: Rollout, wantedA
     return isOlder && troubleOf(finding.type).inherited ? Object.assign(finding, { predates: true }) : finding;
   };
   return [
-    ...findings.map((finding) => ({ finding: dated(finding) })),
-    ...clusters.flatMap((cluster) => cluster.findings.map((finding) => ({ finding: dated(finding), cluster }))),
+    ...findings.map(dated),
+    ...clusters.flatMap((cluster) => cluster.findings.map((finding) => onCluster(dated(finding), cluster))),
   ];
 }
 

@@ -1,7 +1,7 @@
 import type { Verdict } from "../../../events/status.ts";
-import { byCause, PREDATES, withClusters } from "./causes.ts";
-import { blocked, type Obstacle, pending, worst } from "./finding.ts";
-import { isSuspended, type Placement } from "./rules/placements.ts";
+import { byCause, onCluster, PREDATES, withClusters } from "./causes.ts";
+import { blocked, type Finding, type Obstacle, pending, worst } from "./finding.ts";
+import type { Placement } from "./rules/placements.ts";
 import type { Rollout } from "./rules/rollout.ts";
 
 /** How many of the clusters that count are enough. */
@@ -28,7 +28,7 @@ export function decisive(
   all: readonly Located[],
   { quorum, skipSuspended }: Threshold,
 ): readonly Located[] {
-  const obstacles = skipSuspended ? all.filter(({ cluster }) => !cluster || !isSuspended(cluster)) : all;
+  const obstacles = skipSuspended ? all.filter(({ cluster }) => !cluster?.suspended) : all;
   const live = liveClusters(rollout);
   const isLiveBeneath = skipSuspended && all.some(({ partly }) => partly);
   if (obstacles.length === 0 && live === 0 && !isLiveBeneath) return all.length > 0 ? all : [NOTHING_COUNTS];
@@ -49,11 +49,15 @@ export function decisive(
     : [blocked(pending(`it needs ${needed} clusters, and targets ${targeted.atLeast - surplus}`))];
 }
 
+export function causesIn(obstacles: readonly Located[]): Finding[] {
+  return byCause(obstacles.map(({ finding, cluster }) => onCluster(finding, cluster)));
+}
+
 /** The worst obstacle wins. An error or a doubt that is still being timed counts as progressing. */
 export function verdictOf(obstacles: readonly Located[]): { verdict: Verdict; reason: string } {
   const first = worst(obstacles);
   if (!first) return { verdict: "live", reason: "" };
-  const [cause] = byCause(obstacles.filter(({ verdict }) => verdict === first.verdict));
+  const [cause] = causesIn(obstacles.filter(({ verdict }) => verdict === first.verdict));
   const verdict = first.verdict === "failing" || first.verdict === "doubt" ? "progressing" : first.verdict;
   return { verdict, reason: cause ? withClusters(cause) + (cause.predates ? ` (${PREDATES})` : "") : "" };
 }

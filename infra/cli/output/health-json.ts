@@ -1,17 +1,13 @@
 import type { Json, JsonObject } from "../../../functions/lib/json.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
 import { timeText, warningsOf } from "../../../functions/lib/judge/causes.ts";
-import { type Finding, trouble } from "../../../functions/lib/judge/finding.ts";
-import { isSuspended, type Placement } from "../../../functions/lib/judge/rules/placements.ts";
+import { trouble } from "../../../functions/lib/judge/finding.ts";
+import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
 import type { Answer } from "../wait/gate.ts";
 import type { Outcome } from "../wait/outcome.ts";
 import type { View } from "./health-text.ts";
 import type { Row } from "./rows.ts";
-
-function warningsJson(findings: readonly Finding[]): Json[] {
-  return warningsOf(findings.map((finding) => ({ finding })));
-}
 
 function rowJson({ state, counts, countsExact, deployments, findings }: Row): JsonObject {
   return {
@@ -22,18 +18,17 @@ function rowJson({ state, counts, countsExact, deployments, findings }: Row): Js
     resources: deployments
       .flatMap(({ badResources }) => badResources)
       .map(({ problem, kind, namespace, name }) => ({ problem, kind, namespace, name })),
-    warnings: warningsJson(findings),
+    warnings: warningsOf(findings),
   };
 }
 
-function placementJson(placement: Placement): JsonObject {
-  const { namespace, name, displayName, live } = placement;
-  return { namespace, name, displayName, live, suspended: isSuspended(placement) };
+function placementJson({ namespace, name, displayName, live, suspended }: Placement): JsonObject {
+  return { namespace, name, displayName, live, suspended };
 }
 
 export function viewJson({ statuses, detail, now, checkInMs, gaps, notes }: View): Json {
   const basis = { asOf: timeText(now), checkInSeconds: checkInMs / 1000, notes };
-  const warnings = warningsJson(gaps.map((gap) => trouble("incomplete", gap)));
+  const warnings = warningsOf(gaps.map((gap) => trouble("incomplete", gap)));
   if (!detail) return { ...basis, warnings, items: statuses };
   if ("cluster" in detail) {
     const { status, cluster, deployments } = detail;
@@ -52,7 +47,7 @@ export function viewJson({ statuses, detail, now, checkInMs, gaps, notes }: View
     ...status,
     ...basis,
     commit: (source ? source.kind === "GitRepo" && source.commit : bundles[0]?.commit) || null,
-    warnings: [...warnings, ...warningsJson(findings)],
+    warnings: [...warnings, ...warningsOf(findings)],
     clusters: detail.clusters.map((row) => {
       const { runs = null, cluster } = row.placement;
       return { ...placementJson(row.placement), runs, lastCheckIn: timeText(cluster?.lastSeen), ...rowJson(row) };

@@ -1,8 +1,8 @@
 import ms from "ms";
-import type { ClusterName, ClusterStatus, Health, RolloutStatus, Status } from "../../../events/status.ts";
+import type { ClusterStatus, Health, RolloutStatus, Status } from "../../../events/status.ts";
 import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
 import { PREDATES, someOf } from "../../../functions/lib/judge/causes.ts";
-import { type Finding, isTrouble } from "../../../functions/lib/judge/finding.ts";
+import { type Finding, isTrouble, trouble } from "../../../functions/lib/judge/finding.ts";
 import type { Judgement } from "../../../functions/lib/judge/judge.ts";
 import { lastGoodText, originText } from "../../../functions/lib/judge/past.ts";
 import type { ClusterRow, DeploymentRow } from "./rows.ts";
@@ -37,8 +37,7 @@ export interface View extends Basis, Pick<Judgement, "unseen"> {
   readonly detail?: RolloutDetail | ClusterDetail | undefined;
 }
 
-/** A status, or the answer of a wait. */
-export type Standing = Omit<RolloutStatus, "verdict"> & { readonly verdict: string };
+export type StatusOrAnswer = Omit<RolloutStatus, "verdict"> & { readonly verdict: string };
 
 export function paintOf(health: Health, { colors }: Style): (text: string) => string {
   return { troubled: colors.red, progressing: colors.yellow, suspended: colors.cyan, healthy: colors.green }[health];
@@ -59,7 +58,7 @@ export function reachText({
   targetedClusters,
   verdict,
   fleetReady,
-}: Standing): string {
+}: StatusOrAnswer): string {
   const targets = counted(targetedClusters, "cluster");
   if (liveClusters === null) return `targets ${targets}`;
   return [
@@ -70,11 +69,11 @@ export function reachText({
 }
 
 /** Beside a trouble: what to roll back to, and which revision to blame. */
-export function pastText(standing: Standing, now?: number): string | undefined {
-  const { health, verdict, lastLive } = standing;
+export function pastText(status: StatusOrAnswer, now?: number): string | undefined {
+  const { health, verdict, lastLive } = status;
   if (health !== "troubled" || verdict === "live") return undefined;
   const age = lastLive?.at && now !== undefined ? `, which went live ${ageText(Date.parse(lastLive.at), now)} ago` : "";
-  const origin = originText(standing);
+  const origin = originText(status);
   const parts = [
     lastLive && `last good: ${lastGoodText(lastLive)}${age}`,
     origin && `the trouble began with ${origin}`,
@@ -82,13 +81,8 @@ export function pastText(standing: Standing, now?: number): string | undefined {
   return parts.filter(Boolean).join("; ") || undefined;
 }
 
-export interface Bullet extends Pick<Finding, "message" | "since" | "health" | "predates"> {
-  readonly type?: Finding["type"];
-  readonly clusters?: readonly ClusterName[];
-}
-
 /** Such as ` (2h, from before this revision)`. Without `now`, no age is shown. */
-export function remarkOn({ type, health, since, predates }: Bullet, now?: number): string {
+export function remarkOn({ type, health, since, predates }: Finding, now?: number): string {
   // That message has its age in it.
   const isDated = since !== undefined && now !== undefined && !(type === "agent-silent" && health === "troubled");
   const remarks = [...(isDated ? [ageText(since, now)] : []), ...(predates ? [PREDATES] : [])];
@@ -105,18 +99,18 @@ export interface BulletOptions {
 
 /** A trouble starts with `!`, and what is planned, or a step of an ordinary rollout, with `-`. */
 export function bulletLines(
-  bullet: Bullet,
+  finding: Finding,
   { indent, now, maxChars = Infinity, maxNames = 3 }: BulletOptions,
   style: Style,
 ): string[] {
-  const names = bullet.clusters?.map(({ displayName }) => displayName) ?? [];
+  const names = finding.clusters?.map(({ displayName }) => displayName) ?? [];
   const where = names.length > 0 ? `${someOf(names, limit(maxNames, style))}: ` : "";
   const [first = "", ...rest] = wrapped(
-    where + clipped(bullet.message, limit(maxChars, style)) + remarkOn(bullet, now),
+    where + clipped(finding.message, limit(maxChars, style)) + remarkOn(finding, now),
     indent + 2,
     style,
   );
-  const mark = isTrouble(bullet) ? style.colors.yellow("!") : "-";
+  const mark = isTrouble(finding) ? style.colors.yellow("!") : "-";
   return [`${" ".repeat(indent)}${mark} ${first.trimStart()}`, ...rest];
 }
 
@@ -128,7 +122,7 @@ export function moreLine(count: number, noun: string, indent: number, style: Sty
 
 export function basisLines({ gaps, notes }: Basis, style: Style): string[] {
   const lines = [
-    ...gaps.flatMap((message) => bulletLines({ message, health: "troubled" }, { indent: 0 }, style)),
+    ...gaps.flatMap((message) => bulletLines(trouble("incomplete", message), { indent: 0 }, style)),
     ...notes.flatMap((note) => wrapped(note, 0, style).map(style.colors.dim)),
   ];
   return lines.length > 0 ? ["", ...lines] : [];

@@ -1,10 +1,10 @@
 import type { RolloutStatus } from "../../../events/status.ts";
 import { someOf } from "../../../functions/lib/judge/causes.ts";
-import { shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { type Finding, shortCommit } from "../../../functions/lib/judge/finding.ts";
 import { causesOf, tallies } from "../show/fleet-text.ts";
 import type { Outcome } from "../wait/outcome.ts";
-import { bulletsOf, descendantText, summaryOf, verdictWord } from "../wait/text.ts";
-import { type Bullet, nameOf, pastText, reachText, remarkOn, type Standing, textOf, type View } from "./health-text.ts";
+import { descendantText, findingsOf, summaryOf, verdictWord } from "../wait/text.ts";
+import { nameOf, pastText, reachText, remarkOn, type StatusOrAnswer, textOf, type View } from "./health-text.ts";
 import { printable } from "./terminal.ts";
 
 /** GitHub drops a job's summary of over 1 MiB. */
@@ -19,7 +19,11 @@ function code(text: string): string {
   return `\`${printable(text).replaceAll("`", "'").replaceAll("|", "\\u007c") || " "}\``;
 }
 
-function sourceTable<S extends Standing>(sources: readonly S[], head: string, word: (source: S) => string): string[] {
+function sourceTable<S extends StatusOrAnswer>(
+  sources: readonly S[],
+  head: string,
+  word: (source: S) => string,
+): string[] {
   const row = (source: S): string[] => [
     code(source.namespace),
     code(nameOf(source)),
@@ -37,17 +41,17 @@ function sourceTable<S extends Standing>(sources: readonly S[], head: string, wo
 
 function section(
   title: string,
-  bullets: readonly Bullet[],
+  findings: readonly Finding[],
   remarks: readonly (string | undefined)[],
   now?: number,
 ): string[] {
-  const line = (bullet: Bullet): string => {
-    const names = bullet.clusters?.map(({ displayName }) => code(displayName)) ?? [];
-    return `- ${names.length > 0 ? `${someOf(names, MAX_NAMES)}: ` : ""}${code(bullet.message)}${remarkOn(bullet, now)}`;
+  const line = (finding: Finding): string => {
+    const names = finding.clusters?.map(({ displayName }) => code(displayName)) ?? [];
+    return `- ${names.length > 0 ? `${someOf(names, MAX_NAMES)}: ` : ""}${code(finding.message)}${remarkOn(finding, now)}`;
   };
   const lines = [
-    ...bullets.slice(0, MAX_CAUSES).map(line),
-    ...(bullets.length > MAX_CAUSES ? [`- and ${bullets.length - MAX_CAUSES} more causes`] : []),
+    ...findings.slice(0, MAX_CAUSES).map(line),
+    ...(findings.length > MAX_CAUSES ? [`- and ${findings.length - MAX_CAUSES} more causes`] : []),
     ...remarks.flatMap((remark) => (remark ? `- ${code(remark)}` : [])),
   ];
   return lines.length > 0 ? ["", `#### ${title}`, "", ...lines] : [];
@@ -79,7 +83,7 @@ export function outcomeMarkdown(outcome: Outcome, timedOut: boolean): string {
     `### Rollout ${summaryOf(outcome, timedOut)}`,
     ...sourceTable(answers, "Verdict", verdictWord),
     ...answers.flatMap((answer) =>
-      section(titleOf(answer), bulletsOf(answer), [descendantText(answer), pastText(answer), ...answer.notes]),
+      section(titleOf(answer), findingsOf(answer), [descendantText(answer), pastText(answer), ...answer.notes]),
     ),
   ]);
 }

@@ -1,15 +1,12 @@
 import type { BundleDeployment } from "../../../functions/lib/fleet/bundle-deployment.ts";
-import type { Cluster } from "../../../functions/lib/fleet/cluster.ts";
 import { type ResourceCounts, sumResourceCounts } from "../../../functions/lib/fleet/counts.ts";
-import { BUNDLE, BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
+import { BUNDLE } from "../../../functions/lib/fleet/kinds.ts";
 import { type BundleState, severity, worstState } from "../../../functions/lib/fleet/state.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
 import { byCause } from "../../../functions/lib/judge/causes.ts";
 import { type Finding, isTrouble } from "../../../functions/lib/judge/finding.ts";
 import type { Judgement } from "../../../functions/lib/judge/judge.ts";
-import type { Context } from "../../../functions/lib/judge/rules/context.ts";
 import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
-import { findingsAlone } from "../../../functions/lib/judge/rules/targets.ts";
 import type { Subject } from "../../../functions/lib/judge/subject.ts";
 
 /** Some deployments as one row of a detail view. */
@@ -45,7 +42,7 @@ function rowOf(
     state: worstState([...deployments.map(({ state }) => state), ...reported]) ?? "Pending",
     counts: counts.length > 0 ? sumResourceCounts(counts) : undefined,
     countsExact: deployments.every(({ listedCounts }) => listedCounts?.exact ?? true),
-    findings: byCause(findings.map((finding) => ({ finding }))),
+    findings: byCause(findings),
     deployments: deployments.toSorted((a, b) => byBytes(a.name, b.name)),
   };
 }
@@ -67,13 +64,11 @@ export function clusterRows({ rollout }: Judgement): ClusterRow[] {
     .sort((a, b) => worstFirst(a, b) || Number(a.placement.live) - Number(b.placement.live) || byBytes(key(a), key(b)));
 }
 
-export function deploymentRows(cluster: Cluster, context: Context): DeploymentRow[] {
-  return context.store
-    .table(BUNDLE_DEPLOYMENT)
-    .inNamespace(cluster.deploymentNamespace)
-    .map((deployment) => {
+export function deploymentRows(judged: ReadonlyMap<BundleDeployment, readonly Finding[]>): DeploymentRow[] {
+  return [...judged]
+    .map(([deployment, findings]) => {
       const owner = deployment.owners.find(({ kind }) => kind !== BUNDLE.kind) ?? deployment.owners[0];
-      return { ...rowOf([deployment], findingsAlone(deployment, cluster, context)), deployment, owner };
+      return { ...rowOf([deployment], findings), deployment, owner };
     })
     .sort((a, b) => worstFirst(a, b) || byBytes(a.deployment.name, b.deployment.name));
 }

@@ -1,7 +1,7 @@
 import type { Health } from "../../../events/status.ts";
 import { groupBy, type NonEmpty } from "../../../functions/lib/collections.ts";
 import { byCause, commonCause, findingOf } from "../../../functions/lib/judge/causes.ts";
-import { type Finding, shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { type Finding, pending, shortCommit } from "../../../functions/lib/judge/finding.ts";
 import {
   ageText,
   type Basis,
@@ -72,7 +72,7 @@ function tableLines({ heads, noun, rows, cells, likeness }: Table, basis: Basis,
     lines.push(
       ...shown.flatMap((row) => line(cells(row).map(printable), paint(row))),
       ...(alike.length > shown.length ? [dim(`and ${numberText(alike.length - shown.length)} more like these`)] : []),
-      ...findingLines(byCause(alike.flatMap(worthSaying).map((finding) => ({ finding }))), 2, basis, style),
+      ...findingLines(byCause(alike.flatMap(worthSaying)), 2, basis, style),
     );
     unshown -= alike.length;
   }
@@ -92,15 +92,13 @@ export function rolloutText(detail: RolloutDetail, basis: Basis, style: Style): 
   const { status, rollout } = detail.judgement;
   const { kind, namespace, name, revision, health, verdict, reason } = status;
   const wants = revision ? ` wants ${kind === "HelmOp" ? "chart version " : ""}${shortCommit(revision)}` : "";
-  const findings = byCause(rollout.findings.map((finding) => ({ finding })));
+  const findings = byCause(rollout.findings);
   const isExplained =
     verdict === "live" || findings.length > 0 || detail.clusters.some((row) => row.findings.length > 0);
   const past = pastText(status, basis.now);
   return textOf([
     ...headLines(`${kind} ${namespace}/${name}${wants}`, health, reachText(status), style),
-    ...(isExplained
-      ? findingLines(findings, 0, basis, style)
-      : bulletLines({ message: reason, health: "progressing" }, { indent: 0 }, style)),
+    ...(isExplained ? findingLines(findings, 0, basis, style) : bulletLines(pending(reason), { indent: 0 }, style)),
     ...(past ? wrapped(past, 0, style) : []),
     ...tableLines(clusterTable(detail, basis.now), basis, style),
     ...basisLines(basis, style),

@@ -1,7 +1,7 @@
 import { HEALTHS, type Health, type Status } from "../../../events/status.ts";
 import { groupBy, type NonEmpty } from "../../../functions/lib/collections.ts";
-import { byCause, commonCause, findingOf, type SharedFinding, someOf } from "../../../functions/lib/judge/causes.ts";
-import { generalised, pending, shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { byCause, commonCause, findingOf, someOf } from "../../../functions/lib/judge/causes.ts";
+import { type Finding, generalised, pending, shortCommit } from "../../../functions/lib/judge/finding.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
 import {
   basisLines,
@@ -30,7 +30,7 @@ const NOUNS = new Map([
 /** Objects that are not healthy for the same reasons. */
 interface Block {
   readonly members: NonEmpty<Status>;
-  readonly causes: readonly SharedFinding[];
+  readonly causes: readonly Finding[];
   /** For clusters: the sources that they hold up. */
   readonly affected: readonly Status[];
 }
@@ -51,11 +51,10 @@ export function tallies(statuses: readonly Status[]): [Health, string][] {
 }
 
 /** The causes that give an object its health. */
-export function causesOf(status: Status): SharedFinding[] {
+export function causesOf(status: Status): Finding[] {
   if (status.health !== "progressing")
     return status.warnings.filter(({ health }) => health === status.health).map(findingOf);
-  const reason = status.kind === "Cluster" ? "" : status.reason;
-  return [{ ...pending(reason), cause: reason, clusters: [] }];
+  return [pending(status.kind === "Cluster" ? "" : status.reason)];
 }
 
 /** For objects of one health. What is a cluster's own is said once, under it, and objects with the same causes share a block. */
@@ -64,10 +63,10 @@ function blocksOf(statuses: readonly Status[]): Block[] {
   const said = new Set(
     statuses.filter(isCluster).flatMap((status) => status.warnings.map(({ cause }) => `${refKey(status)} ${cause}`)),
   );
-  const isSaid = ({ cause, clusters }: SharedFinding): boolean =>
+  const isSaid = ({ cause, clusters = [] }: Finding): boolean =>
     clusters.length > 0 && clusters.every((cluster) => said.has(`${refKey(cluster)} ${cause}`));
-  const anonymous = (finding: SharedFinding, { kind, name }: Status): SharedFinding =>
-    kind === "Bundle" ? { ...finding, cause: generalised(finding.cause, name) } : finding;
+  const anonymous = (finding: Finding, { kind, name }: Status): Finding =>
+    kind === "Bundle" ? { ...finding, cause: generalised(finding.cause ?? finding.message, name) } : finding;
 
   const all = statuses.map((status) => ({ status, causes: causesOf(status) }));
   const described = all
@@ -88,14 +87,10 @@ function blocksOf(statuses: readonly Status[]): Block[] {
     const affected = all.filter(
       ({ causes }) =>
         clusters.size > 0 &&
-        causes.some((cause) => cause.clusters.some((one) => clusters.has(refKey(one))) && isSaid(cause)),
+        causes.some((cause) => cause.clusters?.some((one) => clusters.has(refKey(one))) && isSaid(cause)),
     );
-    const sightings = alike
-      .flatMap(({ causes }) => causes)
-      .flatMap((finding) =>
-        (finding.clusters.length > 0 ? finding.clusters : [undefined]).map((cluster) => ({ finding, cluster })),
-      );
-    return { members, causes: byCause(sightings), affected: affected.map(({ status }) => status) };
+    const causes = byCause(alike.flatMap((one) => one.causes));
+    return { members, causes, affected: affected.map(({ status }) => status) };
   });
 }
 

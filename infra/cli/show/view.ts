@@ -6,7 +6,7 @@ import { JOB } from "../../../functions/lib/fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
 import { byGravity } from "../../../functions/lib/judge/finding.ts";
-import { contextOf, judge, judgeCluster, recorded } from "../../../functions/lib/judge/judge.ts";
+import { contextOf, judge, judgeCluster, judgeDeployments, recorded } from "../../../functions/lib/judge/judge.ts";
 import { chosenClusters } from "../../../functions/lib/judge/selection.ts";
 import { absenceOf, type Subject } from "../../../functions/lib/judge/subject.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
@@ -41,7 +41,7 @@ export function viewOf(
     const status = cluster ? judgeCluster(cluster, context) : judgement?.status;
     unseen.push(...(judgement?.unseen ?? []));
     if (inDetail && cluster && status?.kind === "Cluster") {
-      const detail = { status, cluster, deployments: deploymentRows(cluster, context) };
+      const detail = { status, cluster, deployments: deploymentRows(judgeDeployments(cluster, context)) };
       return { statuses: [status], unseen, detail, ...basisOf(evidence, [BUNDLE_DEPLOYMENT], []) };
     }
     if (inDetail && judgement) {

@@ -172,7 +172,7 @@ export class Gate {
       },
       ...{ unproven: false, liveElsewhere: false, skipped: false, final: verdict === "failed", suspendedClusters: 0 },
       liveClusters: status.liveClusters && 0,
-      clusters: rollout.clusters.map((cluster) => ({ ...cluster, live: false, obstacles: [] })),
+      clusters: rollout.clusters.map((cluster) => ({ ...cluster, live: false, suspended: false, obstacles: [] })),
       behind: namesOf(rollout.clusters).slice(0, 10),
       notes: failure ? [`Whether ${shortCommit(rollout.revision)} holds it cannot be shown: ${failure}.`] : [],
     };

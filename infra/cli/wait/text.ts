@@ -1,6 +1,7 @@
-import { byCause, someOf } from "../../../functions/lib/judge/causes.ts";
-import { shortCommit } from "../../../functions/lib/judge/finding.ts";
-import { type Bullet, bulletLines, moreLine, pastText, reachText, textOf } from "../output/health-text.ts";
+import { someOf } from "../../../functions/lib/judge/causes.ts";
+import { type Finding, shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { causesIn } from "../../../functions/lib/judge/verdict.ts";
+import { bulletLines, moreLine, pastText, reachText, textOf } from "../output/health-text.ts";
 import { counted, limit, numberText, type Style, wrapped } from "../output/terminal.ts";
 import type { Answer } from "./gate.ts";
 import type { Outcome } from "./outcome.ts";
@@ -16,13 +17,13 @@ export function verdictWord({
   return (skipped && "skipped") || (unproven ? "unproven" : verdict);
 }
 
-export function bulletsOf({ verdict, reason, obstacles }: Answer): Bullet[] {
-  const causes = byCause(obstacles);
+export function findingsOf({ verdict, reason, obstacles }: Answer): Finding[] {
+  const causes = causesIn(obstacles);
   const isExplained =
     verdict === "live" ||
     obstacles.some(({ finding }) => reason.includes(finding.message)) ||
     causes.some(({ message }) => reason.includes(message));
-  return isExplained ? causes : [{ message: reason, health: "troubled" }, ...causes];
+  return isExplained ? causes : [{ type: "pending", message: reason, health: "troubled" }, ...causes];
 }
 
 export function descendantText({ descendant, verdict }: Answer): string | undefined {
@@ -47,7 +48,7 @@ function answerLines(answer: Answer, timedOut: boolean, style: Style): string[] 
   const { green, red, cyan, dim } = style.colors;
   const what = `${kind} ${namespace}/${name}${revision ? ` at ${shortCommit(revision)}` : ""}`;
   const head = wrapped(`${timedOut && !answer.final ? "timed out, " : ""}${verdictWord(answer)}: ${what}`, 0, style);
-  const [bullets, most] = [bulletsOf(answer), limit(MAX_CAUSES, style)];
+  const [findings, most] = [findingsOf(answer), limit(MAX_CAUSES, style)];
   const explained = new Set(obstacles.map(({ cluster }) => cluster));
   const behind =
     verdict === "superseded" || unproven ? [] : clusters.filter((cluster) => !cluster.live && !explained.has(cluster));
@@ -57,8 +58,8 @@ function answerLines(answer: Answer, timedOut: boolean, style: Style): string[] 
     ...head.map((skipped && cyan) || (verdict === "live" ? green : red)),
     ...indented(descendantText(answer)),
     ...indented(reachText(answer)),
-    ...bullets.slice(0, most).flatMap((bullet) => bulletLines(bullet, { indent: 2, maxNames: MAX_NAMES }, style)),
-    ...moreLine(bullets.length - most, "cause", 2, style),
+    ...findings.slice(0, most).flatMap((finding) => bulletLines(finding, { indent: 2, maxNames: MAX_NAMES }, style)),
+    ...moreLine(findings.length - most, "cause", 2, style),
     ...indented(names && `behind: ${names}`),
     ...indented(verdict === "superseded" ? undefined : pastText(answer)),
     ...notes.flatMap(indented).map(dim),

@@ -80,11 +80,12 @@ function childObstacle(bundle: string, { status, setback, crash }: ChildVerdict)
   const finding: Finding =
     warning && health !== "progressing"
       ? {
-          type: findingOf(warning).type,
-          health: warning.health,
+          ...findingOf(warning),
           message: `${lead}: ${warning.message}`,
           cause: `${lead}: ${warning.cause}`,
-          since: warning.since ? Date.parse(warning.since) : undefined,
+          // These two are about the child's own revision and clusters.
+          predates: undefined,
+          clusters: undefined,
         }
       : pending(`${lead} is not live: ${reason}`);
   const [broke, down] = [setback === "breakage", crash && { bundle, since: crash.since }];

@@ -3,7 +3,7 @@ import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import { type Cluster, displayName } from "../../fleet/cluster.ts";
 import { CLUSTER } from "../../fleet/kinds.ts";
 import type { ObjectRef } from "../../kube/kind.ts";
-import { type Finding, isPlanned, type Obstacle } from "../finding.ts";
+import type { Finding, Obstacle } from "../finding.ts";
 import { clusterOf, stopsOf } from "./cluster.ts";
 import type { Context } from "./context.ts";
 import type { Standing } from "./deployment.ts";
@@ -26,11 +26,8 @@ export interface Placement extends ClusterName {
   /** The revision that it last applied, where that is known. */
   runs: string | undefined;
   live: boolean;
-}
-
-/** It lacks the revision for planned reasons alone. */
-export function isSuspended({ obstacles }: Placement): boolean {
-  return obstacles.length > 0 && obstacles.every(isPlanned);
+  /** It lacks the revision for planned reasons alone. */
+  suspended: boolean;
 }
 
 /** Notes that one of its deployments is not done, or is missing. */
@@ -91,6 +88,7 @@ export class Placements {
       whole: true,
       runs: undefined,
       live: false,
+      suspended: false,
     };
     this.#placements.set(key, placement);
     return placement;

@@ -16,6 +16,7 @@ import {
   deleting,
   type Finding,
   failing,
+  isPlanned,
   isTrouble,
   nearSizeLimit,
   type Obstacle,
@@ -174,6 +175,7 @@ export function rolloutOf(
   for (const placement of clusters) {
     if (!incomplete.every(({ present }) => present.has(placement))) holdBack(placement);
     placement.live = placement.whole && open;
+    placement.suspended = placement.obstacles.length > 0 && placement.obstacles.every(isPlanned);
   }
 
   const ref = source && refOf(source, before?.ref);

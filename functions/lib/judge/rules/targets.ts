@@ -165,7 +165,7 @@ function missingTargets(
 }
 
 /** What is wrong with one deployment, judged by its Bundle where that is in sight. Its cluster's own state is left out. */
-export function findingsAlone(deployment: BundleDeployment, cluster: Cluster, outer: Context): Finding[] {
+export function deploymentFindings(deployment: BundleDeployment, cluster: Cluster, outer: Context): Finding[] {
   const { store, clock } = outer;
   const context = { ...outer, settled: false, children: new Children(new Store(), () => undefined, false) };
   const { namespace, name = "" } = deployment.owners.find(({ kind }) => kind === BUNDLE.kind) ?? {};
