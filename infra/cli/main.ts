@@ -3,9 +3,8 @@ import { basename } from "node:path";
 import { setFlagsFromString } from "node:v8";
 import { CommanderError } from "commander";
 import { commandFirst } from "./arguments.ts";
-import { EXIT } from "./exit.ts";
+import { EXIT, exitOnTrouble, exitWith } from "./exit.ts";
 import { buildProgram } from "./program.ts";
-import { exitOnTrouble, exitWith } from "./trouble.ts";
 
 /** The package installs this one file under three names. kubectl finds its plugin, and the plugin's completion, by name. */
 async function main(file: string, args: readonly string[]): Promise<void> {

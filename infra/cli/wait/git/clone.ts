@@ -1,12 +1,11 @@
 import { setMaxListeners } from "node:events";
 import { resolve as resolvePath } from "node:path";
 import { Problem } from "../../../../functions/lib/errors.ts";
-import type { Repository } from "../../../../functions/lib/fleet/repository.ts";
+import { parseRepository, pathBehindProxy, type Repository } from "../../../../functions/lib/fleet/repository.ts";
 import { type Branch, findBranch } from "./branch.ts";
-import { causeOf, gitIn } from "./git.ts";
+import { causeOf, type Git, gitIn, outputOf } from "./git.ts";
 import { ancestry, FULL_HASH, findCommit } from "./history.ts";
 import { Mirror } from "./mirror.ts";
-import { originAddress, originOf } from "./origin.ts";
 
 /** A git clone, which is only ever read. Answers are remembered; a call that failed is tried afresh the next time. */
 export interface Clone {
@@ -103,6 +102,25 @@ async function topFolder(dir: string, signal: AbortSignal): Promise<string> {
   const result = await gitIn(dir, signal)(["rev-parse", "--show-cdup"]);
   if (result.status !== 0) throw new Problem(`cannot read the clone ${dir}: ${causeOf(result)}`);
   return resolvePath(dir, result.stdout);
+}
+
+/** `insteadOf` may spell out a short form such as `gh:acme/shop`, or lead a real address to a cache that Fleet does not use. */
+async function originAddress(git: Git): Promise<string | undefined> {
+  const [written] = (await outputOf(git(["config", "--get-all", "remote.origin.url"])))?.split("\n") ?? [];
+  if (!written || parseRepository(written)?.hostname.includes(".")) return written;
+  return outputOf(git(["remote", "get-url", "origin"]));
+}
+
+/** The repository at a clone's origin, with what its address leaves open and the CI job knows. */
+function originOf(address: string, top: string): Repository | undefined {
+  const { CODEBUILD_SOURCE_REPO_URL = "", CI_SERVER_URL } = process.env;
+  const origin = parseRepository(address.includes(":") ? address : resolvePath(top, address));
+  if (!origin) return undefined;
+  const source = parseRepository(CODEBUILD_SOURCE_REPO_URL);
+  if (source && source.path === pathBehindProxy(origin)) return source;
+  // GitLab's address alone is no repository's, so it is read with a stand-in for one.
+  const server = CI_SERVER_URL ? parseRepository(`${CI_SERVER_URL}/-`) : undefined;
+  return server?.hostname === origin.hostname ? { ...origin, root: server.path.slice(0, -1) } : origin;
 }
 
 /** Calls with the same arguments share one answer, unless it fails. */
