@@ -34,7 +34,7 @@ export interface Evidence {
   readonly store: Store;
   readonly now: number;
   readonly criteria: Criteria;
-  /** What to say about the time. */
+  /** Notes on how `now` was chosen. */
   readonly notes: readonly string[];
 }
 
@@ -42,7 +42,7 @@ export function selectionOf(names: readonly Name[], { namespace = [], selector }
   return { namespaces: [...new Set(namespace)], names, labels: selector };
 }
 
-/** One name asks about one object. Anything else asks about a list, however long that turns out. */
+/** Whether the output is about one object. Any other selection gives a list, even of one. */
 export function namesOne({ names, labels }: Selection): boolean {
   return names?.length === 1 && !labels;
 }
@@ -65,7 +65,7 @@ export async function savedEvidence(paths: readonly string[], flags: JudgingFlag
     )
   )
     throw new Problem("the input holds no GitRepo, HelmOp, Bundle or Cluster of Fleet's");
-  // Against the clock, every agent in last week's dump would look silent.
+  // By the current time, every agent in last week's dump would look silent.
   const guess = flags.asOf === undefined ? savedTimeOf(store) : undefined;
   const criteria = { ...criteriaOf(flags), once: true, guessed: guess !== undefined };
   if (criteria.clusters) refuseEmptyChoice(store, criteria.clusters);

@@ -19,7 +19,7 @@ import type { ClusterFlags } from "./flags.ts";
 const KEEP_MS = 60_000;
 const SERVICE_ACCOUNT = "/var/run/secrets/kubernetes.io/serviceaccount";
 
-/** Finds the cluster as kubectl does, once. Later readings are of the same context, whichever is current by then. */
+/** Finds the cluster as kubectl does, once. A reload keeps that context, even if the current one has changed. */
 export function kubeconfigSource(flags: ClusterFlags): KubeconfigSource {
   let read: (() => KubeContext) | undefined;
   return {
@@ -56,7 +56,7 @@ function listedFiles(): string[] {
   return listed.some((file) => existsSync(file)) ? listed.filter((file) => existsSync(file)) : listed;
 }
 
-/** Tells a context's user from every other: by its name, and by the file whose entry of that name wins. */
+/** Identifies a context's user by its name, and by the first file that defines that name. */
 function userOf(configs: readonly Kubeconfig[], context: string): string {
   const user = merged(configs).contexts.find(({ name }) => name === context)?.context.user;
   return `${configs.findIndex(({ users }) => users.some(({ name }) => name === user))} ${user}`;

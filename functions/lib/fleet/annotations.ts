@@ -4,7 +4,7 @@ import { duration } from "./times.ts";
 export const MAY_BE_OFFLINE = "fleet-status/may-be-offline";
 export const MAY_TARGET_NOTHING = "fleet-status/may-target-nothing";
 
-/** The annotations by which an operator tells us what is planned. */
+/** The annotations with which an operator marks a state as expected. */
 export const planAnnotations = labels.transform((annotations) => ({
   /** Zero when the annotation is not a duration. */
   offlineMs: MAY_BE_OFFLINE in annotations ? duration.parse(annotations[MAY_BE_OFFLINE]?.trim()) : undefined,

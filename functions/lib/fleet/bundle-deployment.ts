@@ -43,7 +43,7 @@ export interface BundleDeployment extends KubeObject {
   /** Whether its agent has applied the content that it was given. */
   readonly applied: boolean;
   /** Its agent has reported since Fleet last wrote its spec. False where it was saved without managedFields. */
-  readonly answered: boolean;
+  readonly reportedSinceSpec: boolean;
   readonly ready: boolean;
   readonly offSchedule: boolean;
   readonly paused: boolean;
@@ -58,12 +58,12 @@ export interface BundleDeployment extends KubeObject {
   /** Its agent has been given the staged content. */
   readonly released: boolean;
   /** Its agent has yet to copy a changed Secret or ConfigMap of its `downstreamResources`. */
-  readonly copiesLag: boolean;
+  readonly copyPending: boolean;
   readonly deletion: Deletion | undefined;
   readonly jobs: readonly string[];
   readonly sources: readonly DeployedSource[];
   readonly errors: DeploymentErrors | undefined;
-  /** The times show that its errors are older than `givenAt`. */
+  /** Its errors' timestamps are older than `givenAt`. */
   readonly errorsPredateSpec: boolean;
   /** These describe the applied content, also while newer content waits. */
   readonly badResources: readonly BadResource[];
@@ -73,7 +73,7 @@ export interface BundleDeployment extends KubeObject {
   readonly since: number | undefined;
 }
 
-/** Digests of the IDs of what Fleet wants for it, of what its agent was given, and of what that last applied. Empty for none. */
+/** Digests of `stagedDeploymentID`, `deploymentID` and `appliedDeploymentID`. Each is empty if the ID is. */
 export interface DeploymentIds {
   readonly staged: string;
   readonly given: string;
@@ -87,7 +87,7 @@ export interface DeploymentErrors {
   readonly monitored: string | undefined;
   /** `deployed` only says that a Bundle on which it depends is not ready. */
   readonly dependency: boolean;
-  /** Of the apply that `deployed` tells of. */
+  /** Of the failed apply in `deployed`. */
   readonly effect: Effect;
 }
 
@@ -131,7 +131,7 @@ function stateOf({ spec, status }: z.output<typeof rawSchema>): BundleDeployment
 /** What a failed apply did to its cluster: `nothing` lasting, it left `changes`, or its message does not tell. */
 type Effect = "nothing" | "changes" | "unknown";
 
-/** Helm and Fleet's agent, in the order of their steps: before the manifests are applied, and once `atomic` undid them. */
+/** Errors of Helm and Fleet's agent from before any manifest is applied, or from after `atomic` has rolled back. */
 const NO_EFFECT = new RegExp(
   [
     String.raw`contents\.fleet\.cattle\.io |^(?:secrets|configmaps) "[^"]*" not found|^failed to (?:download|fetch|read|load)`,
@@ -208,7 +208,7 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     givenAt,
     deployedAt: status.conditions.find(({ type }) => type === "Deployed")?.lastUpdateTime,
     applied,
-    answered: (writtenAt(metadata, ["status", "appliedDeploymentID"]) ?? 0) >= (givenAt ?? Infinity),
+    reportedSinceSpec: (writtenAt(metadata, ["status", "appliedDeploymentID"]) ?? 0) >= (givenAt ?? Infinity),
     ready: status.ready,
     offSchedule: spec.offSchedule,
     paused: spec.paused,
@@ -218,7 +218,7 @@ export const bundleDeploymentSchema: z.ZodType<BundleDeployment> = rawSchema.tra
     helmTimeoutMs: 1000 * (spec.stagedOptions?.helm?.timeoutSeconds ?? 0),
     atomic: spec.stagedOptions?.helm?.atomic ?? false,
     released: spec.deploymentID !== "" && spec.deploymentID === spec.stagedDeploymentID,
-    copiesLag: status.downstreamResourcesGeneration < spec.downstreamResourcesGeneration,
+    copyPending: status.downstreamResourcesGeneration < spec.downstreamResourcesGeneration,
     deletion: deletionOf(metadata),
     jobs: jobsAmong(status.resources ?? []),
     sources: sourcesAmong(status.resources ?? []),

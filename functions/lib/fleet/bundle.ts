@@ -6,7 +6,7 @@ import { contentDigest, mayExpireJobs, settingsDigest } from "./content.ts";
 import { COMMIT_LABEL, HELM_OP_LABEL, reposOf, UNMANAGED_AGENT_LABEL } from "./labels.ts";
 import { lastUpdate, safeMessage, timedConditions } from "./message.ts";
 import { isMissingJob, type SummaryEntry, summaryEntrySchema } from "./resources.ts";
-import { measured } from "./size.ts";
+import { withSizeAndSpec } from "./size.ts";
 import { namesGroups, type TargetRule, targetRuleSchema } from "./targets.ts";
 import { createdAt, type Deletion, deletionOf, editedAt, timedMetadata } from "./times.ts";
 
@@ -24,7 +24,7 @@ export interface Bundle extends KubeObject {
   /** Fleet has processed some generation of it, so its counts mean something. */
   readonly observed: boolean;
   /** It has the `Processed` condition, which Fleet wrote up to 0.9. */
-  readonly early: boolean;
+  readonly legacy: boolean;
   readonly paused: boolean;
   readonly chartVersion: string;
   /** The versions that some of its targets have in place of that one. */
@@ -39,7 +39,7 @@ export interface Bundle extends KubeObject {
   readonly digest: string;
   /** For a HelmOp's Bundle, to compare with the HelmOp's. */
   readonly settings: string | undefined;
-  /** Kubernetes may remove its Jobs when they finish. Looked for only while a resource may be missing. */
+  /** Kubernetes may remove its Jobs when they finish. Computed only while a resource may be missing. */
   readonly expiresJobs: boolean;
   readonly ready: number;
   readonly modified: number;
@@ -63,7 +63,7 @@ export interface Partition {
   readonly count: number;
   /** Its targets whose agents have not applied what they were given, or are not ready. */
   readonly unavailable: number;
-  /** Also those that have yet to be given the content. Fleet holds a rollout by this count, and does not store it. */
+  /** `unavailable`, plus the targets that lack the content. Fleet holds a rollout by this count, but does not store it. */
   readonly behind: number;
   readonly maxUnavailable: number;
 }
@@ -105,7 +105,7 @@ function errorIn(all: readonly Condition[]): string | undefined {
   return message && !CLUSTER_STATES.test(message) ? safeMessage(message) : undefined;
 }
 
-export const bundleSchema: z.ZodType<Bundle> = measured({
+export const bundleSchema: z.ZodType<Bundle> = withSizeAndSpec({
   metadata: timedMetadata.extend({ generation: count, annotations: planAnnotations }),
   spec: struct({
     paused: flag,
@@ -138,7 +138,7 @@ export const bundleSchema: z.ZodType<Bundle> = measured({
   error: errorIn(status.conditions),
   hasErrorReason: falseCondition(status.conditions, "Ready")?.reason === "Error",
   observed: metadata.generation === 0 || !!status.observedGeneration,
-  early: status.conditions.some(({ type }) => type === "Processed"),
+  legacy: status.conditions.some(({ type }) => type === "Processed"),
   paused: spec.paused,
   chartVersion: spec.helm.version,
   targetChartVersions: [...new Set(spec.targets.flatMap(({ chartVersion }) => chartVersion || []))],

@@ -4,7 +4,7 @@ import { byBytes, isObject, type Json, type JsonObject, valueAt } from "../json.
 
 // What we keep of the manifests and values in the spec of a Bundle or HelmOp.
 
-/** No manifest is this large, so a file that is would only be a way to fill our memory. */
+/** Guards against a compression bomb. No real manifest is this large. */
 const MAX_FILE_BYTES = 16 * 2 ** 20;
 
 /** Tools order keys as they like, and Go leaves out what is empty. Among a chart's values, `false` and `0` count. */
@@ -25,7 +25,7 @@ function digestOf(value: Json): string {
 const objectAt = (root: Json, key: string): JsonObject => [valueAt(root, [key])].find(isObject) ?? {};
 const listAt = (root: Json, key: string): Json[] => [valueAt(root, [key])].find(Array.isArray) ?? [];
 
-/** A digest of all that a Bundle hands to its deployments. A pause hands over nothing new, nor does a renewed CA. */
+/** A digest of all that a Bundle deploys. It ignores a pause and a renewed CA, which deploy nothing new. */
 export function contentDigest(spec: Json, resourcesSha256Sum: string): string {
   const { paused: _, helmOpOptions: __, resources, ...options } = isObject(spec) ? spec : {};
   // Fleet's own sum lags the spec, and stays behind when it cannot process the Bundle.

@@ -3,7 +3,7 @@ import type { Scope } from "../../../events/scope.ts";
 import { count, listOf, metadata, struct, text } from "../kube/fields.ts";
 import { identity, type KubeObject, type Model } from "../kube/model.ts";
 
-/** Fleet's controller Deployments are indexed under this. They carry no labels of their own, so only names tell. */
+/** Fleet's controller Deployments are indexed under this. They have no labels of their own, so they are found by name. */
 export const FLEET_CONTROLLER = { name: "fleet-controller" } satisfies Scope;
 const FLEET_CONTROLLER_NAME = /^fleet-controller(?:-shard-.+)?$/;
 

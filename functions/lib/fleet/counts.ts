@@ -61,7 +61,7 @@ export function storedSummary(summary: Summary): Partial<Summary> {
   return each(kept, (name) => summary[name]);
 }
 
-/** A stored summary without its list of resources, which can be large, and hardly ever repeats. */
+/** A stored summary without its list of resources, which can be large and is too varied to intern. */
 export const storedCounters: z.ZodType<Json> = stored.transform((summary) =>
   isObject(summary) ? { ...summary, nonReadyResources: null } : summary,
 );

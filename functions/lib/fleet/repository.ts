@@ -15,7 +15,7 @@ export interface Repository {
    * but may have spaces. A local path is absolute, and keeps its case.
    */
   readonly path: string;
-  /** The path that its server's HTTP addresses start with, such as `gitlab/`, where more than the address tells. */
+  /** The path that its server's HTTP addresses start with, such as `gitlab/`, if that is known from elsewhere. */
   readonly root?: string;
   /** Its path seems to hold a token, and must not be shown. */
   readonly secretPath?: true;
@@ -39,7 +39,7 @@ const OTHER_NAMES = new Map([
   ["vs-ssh.visualstudio.com", "dev.azure.com"],
 ]);
 
-/** These are under no path, so a first segment is always an owner. */
+/** These hosts have no path prefix, so the first segment is always an owner. */
 const PUBLIC_FORGES = new Set(["github.com", "gitlab.com", "bitbucket.org", "codeberg.org", "gitea.com"]);
 /**
  * What HTTP addresses have before the path of their ssh form: Bitbucket Server's `scm/`, or a path that a server is

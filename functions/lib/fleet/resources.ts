@@ -88,7 +88,10 @@ export function jobsAmong(resources: readonly unknown[]): readonly string[] {
   return jobs.length === 0 ? NO_JOBS : intern(jobs.map(({ namespace, name }) => `${namespace}/${name}`));
 }
 
-/** A GitRepo or HelmOp among a deployment's resources. It lies on that deployment's cluster, which need not be ours. */
+/**
+ * A GitRepo or HelmOp among a deployment's resources. It is on that deployment's cluster, which may not be the
+ * management cluster.
+ */
 export interface DeployedSource {
   readonly kind: string;
   readonly namespace: string;

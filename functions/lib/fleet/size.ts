@@ -7,8 +7,10 @@ interface Whole {
   readonly wholeSpec: Json;
 }
 
-/** An object of this shape, with what only the whole of it can tell. */
-export function measured<Shape extends z.ZodRawShape>(shape: Shape): z.ZodType<z.output<z.ZodObject<Shape>> & Whole> {
+/** A schema for this shape that also keeps the object's size and unparsed spec. */
+export function withSizeAndSpec<Shape extends z.ZodRawShape>(
+  shape: Shape,
+): z.ZodType<z.output<z.ZodObject<Shape>> & Whole> {
   return z.preprocess(
     (object) => ({
       ...(object as object),

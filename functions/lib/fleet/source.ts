@@ -8,7 +8,7 @@ import { settingsDigest } from "./content.ts";
 import { storedCounters, unknownCounter } from "./counts.ts";
 import { type Fault, faultOf, lastUpdate, latest, safeJobMessage, timedConditions } from "./message.ts";
 import { type SummaryEntry, summaryEntrySchema } from "./resources.ts";
-import { measured } from "./size.ts";
+import { withSizeAndSpec } from "./size.ts";
 import { createdAt, type Deletion, deletionOf, duration, editedAt, timedMetadata, writtenAt } from "./times.ts";
 
 /** A GitRepo or a HelmOp. */
@@ -27,7 +27,7 @@ export interface Source extends KubeObject {
   /** Its counts exactly as they are stored, in the shape of its status. */
   readonly counts: JsonObject;
   readonly generation: number;
-  /** Fleet has not processed its latest generation. A HelmOp never tells. */
+  /** Fleet has not processed its latest generation. Always false for a HelmOp, which does not report it. */
   readonly unprocessed: boolean;
   /** When its spec was last written, as far as it shows. */
   readonly editedAt: number | undefined;
@@ -40,7 +40,7 @@ export interface Source extends KubeObject {
   readonly settings: string | undefined;
   /** `spec.revision`, or a HelmOp's `spec.helm.version`, which can be a range. */
   readonly pin: string;
-  /** No edit of `spec.revision` is later than this, where managedFields tell. */
+  /** The latest time at which `spec.revision` can have been edited, from managedFields. */
   readonly pinnedAt: number | undefined;
   /** The latest commit that Fleet has learnt of, by poll or webhook. */
   readonly head: string;
@@ -49,11 +49,11 @@ export interface Source extends KubeObject {
   /** Undefined where Fleet does not poll it. */
   readonly pollIntervalMs: number | undefined;
   /** A webhook tells Fleet of each push. */
-  readonly hooked: boolean;
-  /** When a GitRepo was last polled, which Fleet tells from 0.10.1. */
+  readonly hasWebhook: boolean;
+  /** When a GitRepo was last polled, which Fleet reports from 0.10.1. */
   readonly polledAt: number | undefined;
-  /** Fleet polls it on a schedule of its own, as from 0.14, so an edit is deployed under the commit of the last poll. */
-  readonly pollsApart: boolean;
+  /** From 0.14 Fleet polls apart from reconciling, so an edit is deployed under the commit of the last poll. */
+  readonly pollsSeparately: boolean;
   readonly pollFault: Fault | undefined;
   readonly notAccepted: Fault | undefined;
   /** Its `gitJobStatus` is Failed. */
@@ -62,7 +62,7 @@ export interface Source extends KubeObject {
   readonly stalled: Fault | undefined;
   /** Its Ready condition, which is what `kubectl wait` reads. */
   readonly fleetReady: boolean;
-  /** What its own status says of its deployments, for where they cannot be seen. */
+  /** What its own status says of its deployments, for when they cannot be read. */
   readonly reported: {
     readonly clusters: number;
     readonly entries: readonly SummaryEntry[];
@@ -88,7 +88,7 @@ const countsShape = {
   ),
 };
 
-const rawSchema = measured({
+const rawSchema = withSizeAndSpec({
   metadata: timedMetadata.extend({ uid: text, generation: count, annotations: planAnnotations }),
   spec: struct({
     repo: text,
@@ -122,13 +122,13 @@ function headOf({ spec, status }: Raw): string {
   return status.webhookCommit || (!spec.disablePolling && status.pollingCommit) || status.commit;
 }
 
-function isHooked({ status }: Raw): boolean {
+function hasWebhook({ status }: Raw): boolean {
   return status.webhookCommit !== "" || status.lastWebhookTime !== undefined;
 }
 
 function gitPollIntervalOf(raw: Raw): number | undefined {
   if (raw.spec.disablePolling) return undefined;
-  return raw.spec.pollingInterval || (isHooked(raw) ? WEBHOOK_POLL_MS : DEFAULT_POLL_MS);
+  return raw.spec.pollingInterval || (hasWebhook(raw) ? WEBHOOK_POLL_MS : DEFAULT_POLL_MS);
 }
 
 /** One state in a Ready condition, such as `ErrApplied(1) [Cluster fleet-default/oslo: the cause]`. */
@@ -184,9 +184,9 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       head: headOf(raw),
       commit: git ? status.commit : status.version,
       pollIntervalMs: git ? gitPollIntervalOf(raw) : spec.pollingInterval || undefined,
-      hooked: isHooked(raw),
+      hasWebhook: hasWebhook(raw),
       polledAt: git && !spec.disablePolling ? status.lastPollingTriggered : undefined,
-      pollsApart: status.pollingCommit !== "",
+      pollsSeparately: status.pollingCommit !== "",
       pollFault: faultOf(
         stalledByPoll ? holding("Stalled") : falseCondition(conditions, git ? "GitPolling" : "Polled"),
       ),

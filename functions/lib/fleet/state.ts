@@ -20,7 +20,7 @@ export function worstState(states: readonly unknown[]): BundleState | undefined 
   return WORST_FIRST.find((state) => states.includes(state));
 }
 
-/** Names a state of a later Fleet, if one of these is. */
+/** Names the first of these states that only a later Fleet knows. */
 export function unknownState(states: readonly unknown[]): string | undefined {
   const state = states.find((one) => one && !WORST_FIRST.includes(one as BundleState));
   return state === undefined ? undefined : `the state ${String(state).slice(0, 63)}`;

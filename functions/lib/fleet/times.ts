@@ -18,7 +18,7 @@ function lastWrite({ managedFields }: TimedMetadata, counts: (entry: unknown) =>
   return latest((managedFields ?? []).filter(counts).map((entry) => time.safeParse(valueAt(entry, ["time"])).data));
 }
 
-/** When anything but its status was last written. Objects that were saved without managedFields do not tell. */
+/** When anything but its status was last written. Undefined for an object that was saved without managedFields. */
 export function editedAt(object: TimedMetadata): number | undefined {
   return lastWrite(object, (entry) => !valueAt(entry, ["subresource"]));
 }

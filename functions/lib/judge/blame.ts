@@ -7,12 +7,12 @@ import type { Context } from "./rules/context.ts";
 import type { Rollout } from "./rules/rollout.ts";
 import { troubleOf } from "./troubles.ts";
 
-/** Workloads that break this soon after their rollout are taken to have broken because of it. */
+/** Workloads that break this soon after a rollout are blamed on it. */
 export const PROBATION_MS = 30 * 60_000;
 /** Fleet adds jitter to the time of a poll. */
 const NEXT_POLL = 1.25;
 
-/** Which commit brought each Bundle's content, and the worst trouble. Commits that change nothing take no blame. */
+/** Finds the commits that introduced each Bundle's content and the worst trouble. A no-op commit is never blamed. */
 export function blameOf(
   rollout: Rollout,
   revision: string,
@@ -27,22 +27,22 @@ export function blameOf(
   /** A Job clones the tip of its branch, which may already have been the commit that the next poll finds. */
   const withSuccessor = <T extends Origin>(origin: T): T => {
     if (source?.kind !== "GitRepo" || source.pin || origin.or || origin.revision === revision) return origin;
-    const foundBy = (origin.at ?? -Infinity) + (source.hooked ? 0 : NEXT_POLL * (source.pollIntervalMs ?? 0));
+    const foundBy = (origin.at ?? -Infinity) + (source.hasWebhook ? 0 : NEXT_POLL * (source.pollIntervalMs ?? 0));
     return clock.now <= foundBy ? { ...origin, or: revision } : origin;
   };
 
   const known = new Map(before?.origins?.map((origin) => [origin.bundle, origin]));
   const origins = rollout.bundles.flatMap((bundle) => {
-    const [origin, isUndone] = [known.get(bundle.name), rollout.undoneBundles.has(bundle)];
+    const [origin, isUnfinished] = [known.get(bundle.name), rollout.unfinishedBundles.has(bundle)];
     if (origin?.digest === bundle.digest)
-      return isUndone || clock.now < (origin.at ?? 0) + PROBATION_MS ? withSuccessor(origin) : [];
-    if (!isUndone) return [];
+      return isUnfinished || clock.now < (origin.at ?? 0) + PROBATION_MS ? withSuccessor(origin) : [];
+    if (!isUnfinished) return [];
     const brought = revisionOf(bundle) === rollout.label ? revision : revisionOf(bundle);
     return withSuccessor({ ...fresh(brought), bundle: bundle.name, digest: bundle.digest });
   });
   origins.sort((a, b) => (b.at ?? 0) - (a.at ?? 0));
 
-  // A failed Job has no cause until the GitRepo tells it.
+  // A failed Job has no cause until the GitRepo's status reports it.
   const blamed = warnings.find(
     (one) => isTrouble(one) && (one.type === "job-failed" ? source?.jobFailed : troubleOf(one.type).inherited),
   );
@@ -50,7 +50,7 @@ export function blameOf(
   if (!blamed) return { origins, trouble: isAtRest ? undefined : last, blamed: false };
   const cause = digest(blamed.cause);
   if (cause === last?.cause) return { origins, trouble: last, blamed: true };
-  // A deployment's trouble is led by the name of its Bundle. No commit brings a hand edit.
+  // A deployment's message starts with its Bundle's name. A manual edit is no commit's fault.
   const origin = origins.find(({ bundle }) => blamed.type !== "modified" && blamed.cause.startsWith(`${bundle}:`));
   const { revision: first, or, at } = origin ?? fresh(revision);
   return { origins, trouble: { revision: first, or, at, cause }, blamed: true };

@@ -15,8 +15,8 @@ export function onCluster(finding: Finding, cluster: ClusterName | undefined): F
 }
 
 /**
- * Gives the cause of each of these findings. Equal messages get one cause, also where a cluster's name is a word of
- * the message and was blanked out for that cluster alone.
+ * Returns a look-up of each finding's cause. Equal messages get one cause, even if a cluster's name happens to be a
+ * word of the message, and so was replaced with `*` for that cluster only.
  */
 export function commonCause(findings: readonly Finding[]): (finding: Finding) => string {
   const causes = new Map<string, string>();

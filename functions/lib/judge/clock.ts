@@ -1,14 +1,14 @@
-/** An ordinary rollout passes through states that are troubles only if they last. */
+/** How long a transient state, such as pods that are starting, may last before it is reported as a trouble. */
 export const SETTLE_MS = 10_000;
-/** How long an error that may clear by itself is tolerated. */
+/** How long an error that Fleet retries may last before the rollout has failed. */
 export const DEFAULT_GRACE_MS = 60_000;
 /** A step that takes this long, with no error to explain it, is stuck. */
 export const STALL_MS = 15 * 60_000;
 
-/** The time at which the rules judge. It remembers when one of its answers would next change. */
+/** The current time, for the rules. `nextChange` is when one of its answers would change, and so when to requeue. */
 export class Clock {
   readonly now: number;
-  /** `now` is only the latest time in saved objects, which were saved at some time after it. */
+  /** `now` is the latest timestamp in saved objects, so the real time may be much later. */
   readonly guessed: boolean;
   nextChange = Number.POSITIVE_INFINITY;
 
@@ -26,7 +26,7 @@ export class Clock {
     return this.isPast(time - 1);
   }
 
-  /** What has no known start may have lasted for long. */
+  /** Whether a transient state is past the settle time. With an unknown start it may be old, so it counts. */
   hasLasted(since: number | undefined): boolean {
     return since === undefined || this.guessed || this.isPast(since + SETTLE_MS);
   }

@@ -18,13 +18,13 @@ export interface Finding {
   readonly clusters?: readonly ClusterName[] | undefined;
 }
 
-/** A state whose meaning changes once it has lasted. */
+/** A state whose meaning changes after a timeout. */
 export interface Timed {
-  /** Tells it from every other of its rollout. */
+  /** Unique within the rollout. */
   readonly key: string;
   /** When it began, as far as the objects show. */
   readonly from: number | undefined;
-  /** How long it must last, where that is not just the grace. */
+  /** The timeout. By default, the grace period. */
   readonly limitMs?: number | undefined;
   /** Its key names the content that it is about, so a new commit does not start it again. */
   readonly ofContent?: boolean | undefined;
@@ -32,23 +32,23 @@ export interface Timed {
 
 interface Common {
   readonly finding: Finding;
-  /** For a deployment that is at work, when it will have taken too long. One that waits for others has no such time. */
+  /** The progress deadline of a deployment. One that waits for others has none. */
   readonly stuckAt?: number | undefined;
-  /** For a deployment, whether it had been good with this content. */
-  readonly broke?: boolean | undefined;
-  /** For a deployment whose workloads have broken, its Bundle and since when. */
+  /** For a deployment: it was healthy with this content before. */
+  readonly regressed?: boolean | undefined;
+  /** For a deployment whose workloads are down: its Bundle, and since when. */
   readonly down?: { readonly bundle: string; readonly since: number } | undefined;
-  /** Its cluster is suspended, but has had the content and did not report it as good. */
-  readonly unsound?: boolean | undefined;
-  /** The deployment holds sources that are live on all but suspended clusters. */
-  readonly partly?: boolean | undefined;
+  /** Its cluster is suspended, but got the content before that, and last reported it as unhealthy. */
+  readonly unhealthy?: boolean | undefined;
+  /** The deployment creates GitRepos or HelmOps that are live except on suspended clusters. */
+  readonly liveElsewhere?: boolean | undefined;
 }
 
 /** Why a revision is not live. */
 export type Obstacle = Common &
   (
     | { readonly verdict: "failed" | "progressing" | "blocked" }
-    /** Once it has lasted for the grace, an error that Fleet retries (`failing`) has failed, and a `doubt` is gone. */
+    /** After its timeout, an error that Fleet retries (`failing`) becomes `failed`, and a `doubt` is dropped. */
     | { readonly verdict: "failing" | "doubt"; readonly timed: Timed }
   );
 
@@ -63,7 +63,7 @@ export function planned(type: WarningType, message: string, since?: number): Fin
 }
 
 /** An ordinary rollout passes through this state, so it is a trouble only when it has `lasted`. */
-export function passing(type: WarningType, message: string, since: number | undefined, lasted: boolean): Finding {
+export function transient(type: WarningType, message: string, since: number | undefined, lasted: boolean): Finding {
   return { type, message, since, health: lasted ? "troubled" : "progressing" };
 }
 
@@ -76,8 +76,8 @@ export function isTrouble({ health }: { readonly health: Health }): boolean {
 }
 
 /** Whether `--skip-suspended` may leave it out. */
-export function isPlanned({ finding, unsound }: Obstacle): boolean {
-  return finding.health === "suspended" && !unsound;
+export function isPlanned({ finding, unhealthy }: Obstacle): boolean {
+  return finding.health === "suspended" && !unhealthy;
 }
 
 export function progressing(finding: Finding | string): Obstacle {
@@ -93,8 +93,8 @@ export function failing(finding: Finding, owner: string, from = finding.since): 
   return { verdict: "failing", finding, timed: { key: `${finding.type} ${owner}`, from } };
 }
 
-/** A step that Fleet has yet to take, or has evidently given up on. `what` follows "Fleet has yet to". */
-export function awaited(what: string, since: number | undefined, clock: Clock): Obstacle {
+/** A step that Fleet has yet to take, or `stalled` if it is overdue. `what` follows "Fleet has yet to". */
+export function waitingForFleet(what: string, since: number | undefined, clock: Clock): Obstacle {
   return progressing(
     clock.hasStalled(since)
       ? trouble("stalled", `Fleet does not ${what}, and no error says why`, since)
@@ -109,7 +109,7 @@ export function deleting(what: string, { since, finalizers }: Deletion, clock: C
   return trouble("stalled", `${what} was deleted and is still there${holder}`, since);
 }
 
-/** Of those that are as bad, the first. */
+/** The first one wins a tie. */
 export function worst<T extends Obstacle>(obstacles: readonly T[]): T | undefined {
   const rank = (obstacle: T): number => 2 * WORST_FIRST.indexOf(obstacle.verdict) + Number(isPlanned(obstacle));
   return obstacles.reduce<T | undefined>((a, b) => (a && rank(a) <= rank(b) ? a : b), undefined);
@@ -121,7 +121,7 @@ export function byGravity(a: Pick<Warning, "type" | "health">, b: Pick<Warning, 
   return weight(a) - weight(b) || troubleOf(a.type).rank - troubleOf(b.type).rank;
 }
 
-/** Blanks out what makes one error read differently in each place: a name, the paths of URLs, and numbers. */
+/** Replaces a name, the paths of URLs and numbers with `*`, so that one error reads the same everywhere. */
 export function generalised(message: string, name: string): string {
   const isInWord = (at: number): boolean => /[A-Za-z\d]/.test(message[at] ?? "");
   const blank = (_: string, at: number): string => (isInWord(at - 1) || isInWord(at + name.length) ? name : "*");

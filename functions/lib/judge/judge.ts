@@ -27,9 +27,9 @@ import { troubleOf } from "./troubles.ts";
 import { decisive, type Located, liveClusters, type Threshold, verdictOf } from "./verdict.ts";
 
 const MAX_BEHIND = 10;
-/** Conditions tell their time to the second, by another clock. */
+/** The timestamps of conditions are in whole seconds, and from another machine's clock. */
 const SKEW_MS = 2000;
-const WHOLE_QUESTION: Criteria = {
+const ALL_CLUSTERS: Criteria = {
   clusters: undefined,
   quorum: undefined,
   skipSuspended: false,
@@ -50,13 +50,16 @@ export interface Criteria extends Threshold {
   /** The time is only a guess from saved objects. */
   readonly guessed?: boolean | undefined;
   readonly oldFleet?: OldFleet | undefined;
-  /** There will be no second look, so what would have to stand for a while passes with a note. */
+  /** This is the only evaluation, so a doubt that needs a timeout becomes a note. */
   readonly once?: boolean | undefined;
-  /** The caller has seen every change since the look that `before` is from. */
+  /** The caller has seen every change since the evaluation that produced `before`. */
   readonly watched?: boolean | undefined;
   /** No error or doubt is timed from before this. */
   readonly notBefore?: number | undefined;
-  /** Lets a caller that follows a deployed source give its memory of that to `judgeWith`, or answer without a look. */
+  /**
+   * Called for each child source. The caller may pass its memory of the child to `judgeWith`, or return a cached
+   * verdict.
+   */
   readonly child?:
     | ((child: Subject, judgeWith: (memory?: Memory) => Judgement | undefined) => ChildVerdict | undefined)
     | undefined;
@@ -69,15 +72,15 @@ export interface Judgement {
   readonly setback: Setback | undefined;
   /** Since when workloads have been broken, and the revision that brought their content, if that was lately. */
   readonly crash: { readonly since: number; readonly revision: string | undefined } | undefined;
-  /** For the next look. */
+  /** The `before` of the next evaluation. */
   readonly memory: Memory;
-  /** When the status would change though no object does. */
+  /** When to judge again even if no object changes. */
   readonly recheckAt: number;
   /** The evidence, cluster by cluster. */
   readonly rollout: Rollout;
-  /** What is in the way: the worst on each cluster, and all that is about no one cluster. */
+  /** The worst obstacle of each cluster, and all that belong to no cluster. */
   readonly obstacles: readonly Located[];
-  /** The sources that it deploys, or that those do, which the store lacks. */
+  /** Its child sources, at any depth, that are not in the store. */
   readonly unseen: readonly Subject[];
 }
 
@@ -110,7 +113,7 @@ export function contextOf(store: Tables, now: number, criteria: Criteria, before
   };
 }
 
-/** When the rules that were applied in this context would answer otherwise. */
+/** When time alone would change the result of the rules that ran in this context. */
 export function recheckOf({ clock }: Context, { asOf }: Criteria): number {
   return asOf === undefined ? clock.nextChange : Number.POSITIVE_INFINITY;
 }
@@ -140,36 +143,39 @@ export function judge(
   const chosen = criteria.clusters && chosenClusters(store, criteria.clusters);
   const rollout = rolloutOf(subject, context, childJudge(store, subject, now, criteria, children), chosen);
   if (!rollout) return undefined;
-  const { source, clusters, blind, content } = rollout;
-  // While Fleet is finding out which revision is wanted, that is no new one.
+  const { source, clusters, deploymentsUnseen, content } = rollout;
+  // The revision is empty while Fleet resolves it, which is not a change of revision.
   const revision = rollout.revision || (before?.revision ?? "");
   const wantedAt = before?.revision === revision ? before.wantedAt : watched ? now : undefined;
 
   const timed = timing(`${shortCommit(revision)} ${content}`, context);
   const obstacles = locatedObstacles(rollout, timed);
-  const against = decisive(rollout, obstacles, criteria);
-  const againstElsewhere = decisive(rollout, obstacles, { ...criteria, skipSuspended: true });
+  const blocking = decisive(rollout, obstacles, criteria);
+  const blockingElsewhere = decisive(rollout, obstacles, { ...criteria, skipSuspended: true });
   const doubtsElsewhere =
-    againstElsewhere.length > 0
+    blockingElsewhere.length > 0
       ? []
       : [
           ...(once ? [] : doubtsAbout(rollout, graceMs, oldFleet).flatMap(timed)),
           ...(criteria.byTag ? [] : commitDoubt(rollout)),
         ];
-  const doubts = against.length > 0 ? [] : doubtsElsewhere;
+  const doubts = blocking.length > 0 ? [] : doubtsElsewhere;
   const warnings = warningsOf(findingsIn(rollout, wantedAt));
-  const { verdict, reason } = verdictOf([...against, ...doubts]);
-  const liveElsewhere = against.length > 0 && againstElsewhere.length + doubtsElsewhere.length === 0;
-  const undone = rollout.undone.flatMap(timed);
+  const { verdict, reason } = verdictOf([...blocking, ...doubts]);
+  const liveElsewhere = blocking.length > 0 && blockingElsewhere.length + doubtsElsewhere.length === 0;
+  const targetObstacles = rollout.targetObstacles.flatMap(timed);
   const setback =
-    verdict === "live" || liveElsewhere ? undefined : setbackOf(rollout, { decisive: against, undone }, context);
+    verdict === "live" || liveElsewhere
+      ? undefined
+      : setbackOf(rollout, { decisive: blocking, targetObstacles }, context);
 
   // A question about some of the clusters proves nothing of the others.
   const isProven = (verdict === "live" || liveElsewhere) && !chosen && (!criteria.quorum || obstacles.length === 0);
   const lastLive = lastLiveOf(before?.lastLive, rollout, isProven, watched ? now : undefined);
-  const isAtRest = rollout.arrived && undone.every(({ verdict, broke }) => verdict === "blocked" || broke);
+  const isAtRest =
+    rollout.arrived && targetObstacles.every(({ verdict, regressed }) => verdict === "blocked" || regressed);
   const blame = blameOf(rollout, revision, warnings, isAtRest, context);
-  const [down] = rollout.undone.flatMap((one) => one.down ?? []).sort((a, b) => a.since - b.since);
+  const [down] = rollout.targetObstacles.flatMap((one) => one.down ?? []).sort((a, b) => a.since - b.since);
   const crash = down && {
     since: down.since,
     revision: blame.origins?.find(({ bundle }) => bundle === down.bundle)?.revision,
@@ -181,17 +187,17 @@ export function judge(
     name: subject.name,
     ...healthOf(
       warnings,
-      obstacles.filter((obstacle) => obstacle !== blind),
+      obstacles.filter((obstacle) => obstacle !== deploymentsUnseen),
     ),
     revision: rollout.revision || null,
     verdict,
     reason,
     unproven:
       doubts.length > 0 ||
-      (against.length > 0 && against.every((one) => one === blind || one.finding.type === "incomplete")),
+      (blocking.length > 0 && blocking.every((one) => one === deploymentsUnseen || one.finding.type === "incomplete")),
     liveElsewhere,
     fleetReady: source?.fleetReady ?? false,
-    liveClusters: blind ? null : liveClusters(rollout),
+    liveClusters: deploymentsUnseen ? null : liveClusters(rollout),
     suspendedClusters: clusters.filter(({ suspended }) => suspended).length,
     targetedClusters: rollout.targeted.atLeast,
     behind: namesOf(clusters.filter(({ live }) => !live)).slice(0, MAX_BEHIND),
@@ -212,7 +218,7 @@ export function judge(
       settled: rollout.settled || isAtRest,
     },
     ref: rollout.ref,
-    ...(blind ? { parts: before?.parts, unlisted: before?.unlisted } : { parts: context.parts.all() }),
+    ...(deploymentsUnseen ? { parts: before?.parts, unlisted: before?.unlisted } : { parts: context.parts.all() }),
     runs: noteRuns(rollout, before?.runs),
     origins: blame.origins,
     trouble: blame.trouble,
@@ -243,7 +249,7 @@ function childJudge(store: Tables, parent: Subject, now: number, criteria: Crite
     const ancestors = [...(criteria.ancestors ?? []), scopeKey(parent)];
     if (ancestors.includes(scopeKey(child))) return undefined;
     const judgeWith = (memory = recorded(store, child)): Judgement | undefined => {
-      const judgement = judge(memory, store, child, now, { ...criteria, ...WHOLE_QUESTION, ancestors });
+      const judgement = judge(memory, store, child, now, { ...criteria, ...ALL_CLUSTERS, ancestors });
       if (judgement) judged.push(judgement);
       return judgement;
     };
@@ -251,14 +257,14 @@ function childJudge(store: Tables, parent: Subject, now: number, criteria: Crite
   };
 }
 
-/** An error that has run out has failed, and a doubt that has run out is gone. Each starts again with a new `scope`. */
+/** Applies timeouts: an expired error becomes `failed`, and an expired doubt is dropped. A new `scope` restarts them. */
 function timing(scope: string, { timers, graceMs }: Context): (obstacle: Obstacle) => Obstacle[] {
   return (obstacle) => {
     if (!("timed" in obstacle)) return [obstacle];
     const { key, from, limitMs = graceMs, ofContent } = obstacle.timed;
     if (!timers.hasRunOut(ofContent ? key : `${key} ${scope}`, from, limitMs)) return [obstacle];
     return obstacle.verdict === "failing"
-      ? [{ verdict: "failed", finding: obstacle.finding, broke: obstacle.broke }]
+      ? [{ verdict: "failed", finding: obstacle.finding, regressed: obstacle.regressed }]
       : [];
   };
 }
@@ -299,7 +305,7 @@ function healthOf(
   return { health: warnings.some(({ health }) => health === "suspended") ? "suspended" : "healthy", since: null };
 }
 
-/** During a Job, and after one has failed, every cluster can still be shown to run the commit before in good health. */
+/** While a Job runs, or after it has failed, the objects can still prove that the previous commit is live. */
 function lastLiveOf(
   known: LastLive | undefined,
   rollout: Rollout,

@@ -7,24 +7,24 @@ import { latest } from "../fleet/message.ts";
 import { SETTLE_MS } from "./clock.ts";
 import type { Tables } from "./subject.ts";
 
-/** What a look knows beside the deployment itself. */
-export interface Circumstances {
+/** What `nextPart` needs besides the deployment. */
+export interface PartInputs {
   readonly now: number;
-  /** Nothing has gone unseen since the look before. */
+  /** No change was missed since the previous evaluation. */
   readonly watched: boolean;
-  /** Its agent is paused, off schedule or away. */
+  /** Its cluster is paused, off schedule or offline. */
   readonly idle: boolean;
-  /** The source's content has arrived wherever it can, so a deployment that is new here had been good. */
+  /** The rollout had finished wherever it could, so a deployment without a part was healthy until now. */
   readonly settled: boolean;
   readonly bundle: Bundle | undefined;
 }
 
-/** The deployments of one source that are not as they should be, from one look to the next. */
+/** What is remembered of one source's unfinished deployments between evaluations: one *part* for each. */
 export class Parts {
   /** By Bundle, and then by namespace. */
   readonly #before = new Map<string, Map<string | undefined, Part>>();
   readonly #unlisted: readonly Unlisted[];
-  /** One that is listed is asked for its old content again, so those that are not probably are too. */
+  /** A listed deployment was rolled back, so those that did not fit in the record probably were too. */
   readonly #reverted: boolean;
   readonly #after: Part[] = [];
 
@@ -41,7 +41,7 @@ export class Parts {
     return this.#after;
   }
 
-  /** What the look before knew of it, or must be assumed. */
+  /** Its part from the previous evaluation. If that did not fit in the record, the worst case is assumed. */
   before(deployment: BundleDeployment): Part | undefined {
     const { name, namespace, ids } = deployment;
     const listed = this.#before.get(name)?.get(namespace);
@@ -81,35 +81,33 @@ function assumed(
   reverted: boolean,
 ): Part | undefined {
   const part = { ...blank(deployment), moving: true };
-  // One that looks done may have moved on or returned. Only `applied`, the listed ones or its agent's silence can tell.
+  // A deployment that looks done may have been upgraded, or rolled back after a failed apply. The signs of a rollback
+  // are an unchanged applied ID, a listed deployment that was rolled back, and an agent that has not reported since.
   const isBehind = !deployment.applied || part.error !== undefined;
   part.touched = touched && (isBehind || reverted || applied !== undefined);
-  part.attempt = isBehind || !deployment.answered ? attempt : undefined;
+  part.attempt = isBehind || !deployment.reportedSinceSpec ? attempt : undefined;
   return part.touched || part.attempt ? part : undefined;
 }
 
-/** Pure. */
-export function nextPart(known: Part | undefined, deployment: BundleDeployment, circumstances: Circumstances): Part {
+/** Updates a deployment's part from its current state. Pure. */
+export function nextPart(known: Part | undefined, deployment: BundleDeployment, inputs: PartInputs): Part {
   const part = blank(deployment);
-  // Once the agent has applied anything, what it tried before is over.
+  // A successful apply ends all earlier attempts.
   const last = known?.applied === part.applied && known.helmRelease === part.helmRelease ? known : undefined;
-  part.touched = last?.touched || hasTouched(last, part, deployment) || undefined;
-  part.attempt = attemptOf(last, part, deployment, circumstances);
+  part.touched = last?.touched || mayHaveChangedCluster(last, part, deployment) || undefined;
+  part.attempt = attemptOf(last, part, deployment, inputs);
   part.staleReady =
     (deployment.ready && (known?.staleReady || (last?.attempt?.unready && !deployment.applied))) || undefined;
-  part.errorOf = errorOf(last, part, deployment, circumstances);
+  part.errorOf = errorOf(last, part, deployment, inputs);
   part.jobFailed =
     last?.jobFailed || deployment.badResources.some(({ kind, error }) => kind === "Job" && error) || undefined;
-  part.moving ||= known
-    ? known.moving || !last
-    : !circumstances.settled || followsOwnContent(deployment, circumstances);
+  part.moving ||= known ? known.moving || !last : !inputs.settled || changedWithoutBundle(deployment, inputs);
 
   const ready = readyCount(deployment);
-  const standsStill = last?.given === part.given && ready <= last.mostReady && !(last.error && !part.error);
-  part.mostReady = standsStill ? last.mostReady : ready;
-  part.stuck = standsStill ? last.stuck : undefined;
-  if (!circumstances.idle)
-    part.movedAt = (standsStill ? last.movedAt : undefined) ?? movedAt(known, deployment, circumstances);
+  const noProgress = last?.given === part.given && ready <= last.mostReady && !(last.error && !part.error);
+  part.mostReady = noProgress ? last.mostReady : ready;
+  part.stuck = noProgress ? last.stuck : undefined;
+  if (!inputs.idle) part.movedAt = (noProgress ? last.movedAt : undefined) ?? movedAt(known, deployment, inputs);
   return part;
 }
 
@@ -117,19 +115,19 @@ function hasApplyError({ errors }: BundleDeployment): boolean {
   return errors?.deployed !== undefined && !errors.dependency;
 }
 
-function hasTouched(last: Part | undefined, part: Part, deployment: BundleDeployment): boolean {
+function mayHaveChangedCluster(last: Part | undefined, part: Part, deployment: BundleDeployment): boolean {
   const effect = deployment.errors?.effect;
   if (effect === "changes" || (effect === "unknown" && (!deployment.applied || last?.attempt))) return true;
-  // An agent that is asked for the old content again clears its error within a moment, which a look can miss.
-  const cameAndWent = !last?.error && !part.error && last?.deployedAt !== part.deployedAt;
-  return cameAndWent && last?.attempt?.atomic === false;
+  // After a rollback the agent clears its error at once, so only the condition's timestamp may show that there was one.
+  const missedError = !last?.error && !part.error && last?.deployedAt !== part.deployedAt;
+  return missedError && last?.attempt?.atomic === false;
 }
 
 function attemptOf(
   last: Part | undefined,
   part: Part,
   deployment: BundleDeployment,
-  { idle }: Circumstances,
+  { idle }: PartInputs,
 ): Part["attempt"] {
   const hasReported = last?.deployedAt !== part.deployedAt || last?.error !== part.error;
   if (deployment.applied) return hasReported && !hasApplyError(deployment) ? undefined : last?.attempt;
@@ -143,26 +141,26 @@ function attemptOf(
   };
 }
 
-/** An apply error stays in place while the agent applies other content. */
+/** Which content an apply error is about. The old error stays in the status while the agent applies new content. */
 function errorOf(
   last: Part | undefined,
   part: Part,
   deployment: BundleDeployment,
-  { watched }: Circumstances,
+  { watched }: PartInputs,
 ): Part["errorOf"] {
   if (!hasApplyError(deployment)) return undefined;
   if (deployment.applied && last?.attempt) return "earlier";
   if (last?.errorOf && last.error === part.error) return last.given === part.given ? last.errorOf : "earlier";
   if (last?.attempt?.overtaken) return "earlier";
-  // A pause or a new label dates the spec too, so its time is only a hint.
+  // A pause or a new label also updates the spec's timestamp, so that is only a hint.
   return !watched && last?.given !== part.given && deployment.errorsPredateSpec ? "unknown" : "given";
 }
 
 /**
- * Fleet gave it content of its own a moment ago, as after an edit of its cluster's labels. A quick agent applies that
- * between two looks. A commit writes the Bundle too, and is no such case.
+ * Fleet just changed this deployment without changing its Bundle, as after an edit of its cluster's labels. A quick
+ * agent applies that between two evaluations, so only the timestamps show it.
  */
-function followsOwnContent({ givenAt = 0, since = 0 }: BundleDeployment, { bundle }: Circumstances): boolean {
+function changedWithoutBundle({ givenAt = 0, since = 0 }: BundleDeployment, { bundle }: PartInputs): boolean {
   return givenAt > (bundle?.editedAt ?? 0) + SETTLE_MS && Math.abs(since - givenAt) <= SETTLE_MS;
 }
 
@@ -175,7 +173,7 @@ function readyCount({ resourceCounts, badResources }: BundleDeployment): number 
 function movedAt(
   known: Part | undefined,
   { ids, applied, givenAt, since }: BundleDeployment,
-  { now, watched, bundle }: Circumstances,
+  { now, watched, bundle }: PartInputs,
 ): number {
   if (watched || known?.given === ids.given) return now;
   const shown = known ? givenAt : applied ? latest([since, givenAt]) : (givenAt ?? bundle?.since);

@@ -1,7 +1,7 @@
 import type { LastLive, RolloutStatus } from "../../../events/status.ts";
 import { shortCommit } from "./finding.ts";
 
-// The words for what a status says of earlier revisions, in a terminal, in chat and on a forge.
+// Text about earlier revisions, shared by the terminal, chat and commit statuses.
 
 /** Such as `9b2e41d07c55 (on 299 of 300 clusters)`. */
 export function lastGoodText({ revision, liveClusters, targetedClusters }: LastLive): string {

@@ -4,7 +4,7 @@ import { digest } from "../digest.ts";
 import type { Rollout } from "./rules/rollout.ts";
 
 /**
- * Sets the revision that each cluster runs, and returns what to remember of it. Clusters that have applied the same
+ * Sets `runs` on each cluster, and returns the memory for next time. Clusters that have applied the same
  * content run the same revision, so this grows only with the clusters that have values of their own.
  */
 export function noteRuns({ clusters, carried }: Rollout, before: Followed["runs"] = []): Followed["runs"] {
@@ -20,7 +20,7 @@ export function noteRuns({ clusters, carried }: Rollout, before: Followed["runs"
     if (revision) found.set(applied, revision);
     placement.runs = placement.has === "mix" ? undefined : revision;
   }
-  // Those that are behind come first, since only the memory can tell what they run.
+  // Old revisions come first: a record may cut the list, and the objects do not show them.
   return [...groupBy(found, ([, revision]) => revision)]
     .map(([revision, all]) => ({ revision, applied: all.map(([applied]) => applied) }))
     .sort((a, b) => Number(a.revision === carried) - Number(b.revision === carried));

@@ -34,7 +34,7 @@ export interface ClusterChoice {
   readonly selector?: Selector | undefined;
 }
 
-/** Nothing answers to the selection, though something may in a moment. */
+/** Nothing matches the selection. The caller may retry, as the object may be about to be created. */
 export class NoMatch extends Problem {}
 
 export function isEverything({ names, labels, follows }: Selection): boolean {
@@ -49,7 +49,7 @@ export function modelsFor({ kind }: Name): readonly Model[] {
   return kind === undefined ? SOURCE_MODELS : [...SOURCE_MODELS, BUNDLE, CLUSTER].filter((one) => one.kind === kind);
 }
 
-/** A cluster also answers to its display name, unless another has that as its name. */
+/** The objects with this name. A cluster also matches by display name, unless another has that as its name. */
 export function answering(store: Tables, selection: Selection, wanted: Name): Subject[] {
   const among = <T extends { name: string }>(model: Model, objects: T[], nameOf: (object: T) => string): Subject[] =>
     objects
@@ -69,7 +69,7 @@ function isFollowing({ kind, repo, branch, pin }: Source, follows: NonNullable<S
   return !!repository && isSameRepository(repository, follows.repository) && followed === follows.branch;
 }
 
-/** Whether the selection takes an object by anything but its name. */
+/** Whether an object is selected, leaving `names` aside. */
 export function isSelected(store: Tables, selection: Selection, subject: Subject): boolean {
   const { labels, follows } = selection;
   const source = sourceOf(store, subject);
@@ -93,7 +93,7 @@ export function select(store: Tables, selection: Selection): Subject[] {
       : `GitRepo or HelmOp matches the selector ${formatSelector(labels ?? [])}`;
     throw new NoMatch(`no ${what} in ${placeOf(selection)}`);
   }
-  const subjects = [...names.map((name) => theOnly(store, selection, name)), ...matching];
+  const subjects = [...names.map((name) => findOne(store, selection, name)), ...matching];
   return [...new Map(subjects.map((subject) => [scopeKey(subject), subject])).values()];
 }
 
@@ -102,19 +102,19 @@ function placeOf({ namespaces }: Selection): string {
   return `the namespace${namespaces.length > 1 ? "s" : ""} ${namespaces.join(", ")}`;
 }
 
-function theOnly(store: Tables, selection: Selection, wanted: Name): Subject {
+function findOne(store: Tables, selection: Selection, wanted: Name): Subject {
   const [first, ...others] = answering(store, selection, wanted);
   if (!first) {
     const states = modelsFor(wanted).map((model) => store.table(model).state);
     const absences = states.filter((state) => state.name === "unavailable");
-    const telling = absences.length === states.length ? absences[0] : absences.find(({ denied }) => denied);
+    const absence = absences.length === states.length ? absences[0] : absences.find(({ denied }) => denied);
     const otherKind = wanted.kind
       ? undefined
       : [CLUSTER, BUNDLE].find(({ kind }) => answering(store, selection, { ...wanted, kind }).length > 0);
     const hint = otherKind
       ? `; did you mean ${otherKind.kind.toLowerCase()}/${wanted.name}?`
-      : telling
-        ? ` (${telling.reason})`
+      : absence
+        ? ` (${absence.reason})`
         : "";
     throw new NoMatch(`no ${wanted.kind ?? "GitRepo or HelmOp"} named ${wanted.name} in ${placeOf(selection)}${hint}`);
   }
@@ -139,7 +139,7 @@ export function chosenClusters(store: Tables, { group, selector = [] }: ClusterC
     .filter((cluster) => matches(selector, cluster.labels) && (group === undefined || isInGroup(cluster)));
 }
 
-/** A choice of no cluster is a mistake, and must not read as nothing being wrong. */
+/** Selecting no cluster is a mistake, and must not be reported as healthy. */
 export function refuseEmptyChoice(store: Tables, choice: ClusterChoice): void {
   if (chosenClusters(store, choice).length > 0) return;
   const { group, selector } = choice;

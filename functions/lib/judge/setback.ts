@@ -8,30 +8,35 @@ import { troubleOf } from "./troubles.ts";
 export interface Obstacles {
   /** What the verdict rests on. */
   readonly decisive: readonly Obstacle[];
-  /** What keeps the Bundles from their targets. It is timed also while a new commit is on its way to the Bundles. */
-  readonly undone: readonly Obstacle[];
+  /** Between the Bundles and their targets. Their timers keep running while a new commit's Job runs. */
+  readonly targetObstacles: readonly Obstacle[];
 }
 
-/** Why a rollout has failed, or has taken longer than an ordinary one explains. Undefined if it has done neither. */
-export function setbackOf(rollout: Rollout, { decisive, undone }: Obstacles, context: Context): Setback | undefined {
+/** Why a rollout has failed or is stuck. Undefined if it is neither. */
+export function setbackOf(
+  rollout: Rollout,
+  { decisive, targetObstacles }: Obstacles,
+  context: Context,
+): Setback | undefined {
   const { arrived, recordedLive, ownObstacles } = rollout;
   const blame = (obstacles: readonly Obstacle[]): Setback =>
-    obstacles.every(({ broke, finding }) => broke ?? (recordedLive && finding.type !== "job-failed"))
+    obstacles.every(({ regressed, finding }) => regressed ?? (recordedLive && finding.type !== "job-failed"))
       ? "breakage"
       : "rollout";
-  const overdue = undone.filter(({ stuckAt }) => stuckAt !== undefined && context.clock.hasReached(stuckAt));
-  const waiting = [...undone, ...(arrived ? ownObstacles : [])];
-  const halted = isAtStandstill("targets", waiting, recordedLive, context);
+  const overdue = targetObstacles.filter(({ stuckAt }) => stuckAt !== undefined && context.clock.hasReached(stuckAt));
+  const waiting = [...targetObstacles, ...(arrived ? ownObstacles : [])];
+  const halted = isStuck("targets", waiting, recordedLive, context);
 
-  const failed = [...decisive, ...(arrived ? undone : [])].filter(({ verdict }) => verdict === "failed");
+  const failed = [...decisive, ...(arrived ? targetObstacles : [])].filter(({ verdict }) => verdict === "failed");
   const stalled = (arrived ? waiting : ownObstacles).filter(({ finding }) => finding.type === "stalled");
   const lasting = [...failed, ...stalled, ...(arrived ? overdue : [])];
   if (lasting.length > 0) {
-    // An older trouble does not decide a rollout whose own deployments are still at work.
-    const isUnderWay = !recordedLive && undone.some(({ stuckAt, broke }) => stuckAt !== undefined && !broke);
+    // An older trouble does not fail a rollout whose own deployments are still progressing.
+    const isUnderWay =
+      !recordedLive && targetObstacles.some(({ stuckAt, regressed }) => stuckAt !== undefined && !regressed);
     return blame(lasting) === "breakage" && isUnderWay ? undefined : blame(lasting);
   }
-  if (!arrived) return isAtStandstill("source", ownObstacles, recordedLive, context) ? blame(ownObstacles) : undefined;
+  if (!arrived) return isStuck("source", ownObstacles, recordedLive, context) ? blame(ownObstacles) : undefined;
   if (!halted) return undefined;
   const others = waiting.filter(({ finding }) => finding.type !== "rollout-held");
   const isAbsence = ({ finding }: Obstacle): boolean =>
@@ -39,15 +44,15 @@ export function setbackOf(rollout: Rollout, { decisive, undone }: Obstacles, con
   return others.length > 0 && others.every(isAbsence) ? "absence" : recordedLive ? "breakage" : "rollout";
 }
 
-/** Nothing is at work, and a trouble has kept it so for a while. */
-function isAtStandstill(key: string, obstacles: readonly Obstacle[], recordedLive: boolean, context: Context): boolean {
-  const isAtWork = ({ verdict, finding, stuckAt }: Obstacle): boolean =>
+/** Nothing is progressing, and a trouble has lasted past its timeout. */
+function isStuck(key: string, obstacles: readonly Obstacle[], recordedLive: boolean, context: Context): boolean {
+  const isActive = ({ verdict, finding, stuckAt }: Obstacle): boolean =>
     stuckAt !== undefined || (verdict !== "blocked" && !(verdict === "progressing" && isTrouble(finding)));
-  if (obstacles.some(isAtWork)) return false;
+  if (obstacles.some(isActive)) return false;
   const troubles = obstacles
     .map(({ finding }) => finding)
     .filter((one) => isTrouble(one) && !troubleOf(one.type).neverStuck);
-  // Fleet takes a while to release the next partition of a large site, and a quick one can pass between two looks.
+  // Fleet takes a while to release the next partition of a large site, and a quick one can finish between two evaluations.
   const hold = troubles.find(({ type }) => type === "rollout-held");
   const first = hold ?? troubles[0];
   const limitMs = hold || recordedLive ? context.graceMs : SETTLE_MS;

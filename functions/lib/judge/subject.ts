@@ -26,7 +26,7 @@ export function sourceOf(store: Tables, subject: Pick<Subject, "name"> & Partial
   return model && store.table(model).get(subject);
 }
 
-/** A Bundle is judged as part of its source, where that is there. */
+/** A Bundle is judged as part of its source, if that exists. */
 export function hasSource(store: Tables, { owners }: Bundle): boolean {
   return owners.some(({ kind, namespace, name = "" }) => sourceOf(store, { kind, namespace, name }));
 }
@@ -41,7 +41,7 @@ export function subjectsIn(store: Tables): Subject[] {
   );
 }
 
-/** Why a kind cannot be seen, if it cannot. */
+/** Why a kind cannot be read, or undefined if it can. */
 export function absenceOf(store: Tables, model: Model): string | undefined {
   const { state } = store.table(model);
   return state.name === "unavailable" ? state.reason : undefined;

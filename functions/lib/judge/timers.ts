@@ -2,15 +2,18 @@ import type { Timer } from "../../../events/memory.ts";
 
 export interface TimerOptions {
   readonly now: number;
-  /** From the look before. */
+  /** From the previous evaluation. */
   readonly before: readonly Timer[];
-  /** Nothing has gone unseen since that look, so whatever it did not see is new. */
+  /** No change was missed since then, so a state without a timer has just begun. */
   readonly watched: boolean;
-  /** No limit runs from before this. */
+  /** No timeout starts earlier than this. */
   readonly notBefore: number;
 }
 
-/** Times states across looks. What is not met again in a look is forgotten. */
+/**
+ * Times states across evaluations, and drops a timer that an evaluation does not ask for. Unlike `Clock`, it starts
+ * a state of unknown age now: these timers fail or pass a rollout, so they must not run out early.
+ */
 export class Timers {
   /** When the next of them runs out. */
   nextChange = Number.POSITIVE_INFINITY;
@@ -28,7 +31,7 @@ export class Timers {
     return [...this.#after].map(([key, startedAt]) => ({ key, startedAt })).sort((a, b) => a.startedAt - b.startedAt);
   }
 
-  /** Since when a state has lasted. `from` is its start as far as the objects show. */
+  /** When a state began. `from` is its start according to the objects' timestamps. */
   since(key: string, from: number | undefined, notBefore = 0): number {
     const { now, watched } = this.#options;
     const startedAt = Math.min(Math.max(this.#before.get(key) ?? (watched ? now : (from ?? now)), notBefore), now);

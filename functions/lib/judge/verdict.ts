@@ -4,7 +4,7 @@ import { blocked, type Finding, type Obstacle, pending, worst } from "./finding.
 import type { Placement } from "./rules/placements.ts";
 import type { Rollout } from "./rules/rollout.ts";
 
-/** How many of the clusters that count are enough. */
+/** How many of the selected clusters must be live. */
 export type Quorum = { readonly clusters: number } | { readonly percent: number };
 
 export interface Threshold {
@@ -12,10 +12,10 @@ export interface Threshold {
   readonly skipSuspended?: boolean | undefined;
 }
 
-/** An obstacle, and the cluster that it is on, if it is on one. A cluster has one at most. */
+/** An obstacle with its cluster, if any. Each cluster has at most one. */
 export type Located = Obstacle & { readonly cluster?: Placement };
 
-/** Nothing is in the way, and no cluster that counts is there to run the revision. */
+/** There is no obstacle, but no selected cluster is targeted either. */
 export const NOTHING_COUNTS = blocked(pending("it targets none of the clusters that count"));
 
 export function liveClusters({ clusters }: Pick<Rollout, "clusters">): number {
@@ -30,9 +30,9 @@ export function decisive(
 ): readonly Located[] {
   const obstacles = skipSuspended ? all.filter(({ cluster }) => !cluster?.suspended) : all;
   const live = liveClusters(rollout);
-  const isLiveBeneath = skipSuspended && all.some(({ partly }) => partly);
-  if (obstacles.length === 0 && live === 0 && !isLiveBeneath) return all.length > 0 ? all : [NOTHING_COUNTS];
-  // When all of it is live, so is any share of it.
+  const hasLiveChildren = skipSuspended && all.some(({ liveElsewhere }) => liveElsewhere);
+  if (obstacles.length === 0 && live === 0 && !hasLiveChildren) return all.length > 0 ? all : [NOTHING_COUNTS];
+  // With no obstacle, any percentage is met.
   if (!quorum || (obstacles.length === 0 && "percent" in quorum)) return obstacles;
 
   const { targeted, surplus } = rollout;
@@ -40,7 +40,7 @@ export function decisive(
   const needed =
     "clusters" in quorum ? quorum.clusters : Math.max(Math.ceil((quorum.percent * (counted - surplus)) / 100), 1);
   if (live - surplus >= needed) return [];
-  // Failed clusters decide only once too few others are left.
+  // Failed clusters decide the verdict only once the others cannot reach the quorum.
   const others = obstacles.filter(({ cluster, verdict }) => !cluster || verdict !== "failed");
   const short = counted - (obstacles.length - others.length) < needed ? obstacles : others;
   if (short.length > 0) return short;

@@ -38,7 +38,7 @@ export function columnHeads(title: string, style: Style): string {
   return style.colors.bold(title.padEnd(INDENT + fieldWidth(style))) + style.colors.dim(heads);
 }
 
-/** A row for each field. The changes may be those of many targets that are wrong alike. */
+/** A row for each field. The changes may come from many targets with the same drift. */
 export function changeLines(changes: readonly Change[], style: Style): string[] {
   const { red, green, dim } = style.colors;
   const fields = [...groupBy(changes, ({ path }) => fieldName(path))];

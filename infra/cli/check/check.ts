@@ -49,7 +49,7 @@ function shellWord(word: string): string {
   return /^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
 }
 
-/** Reaches no further than what was reported: the same cluster and settings, and only what drifted. */
+/** A command that repairs only the reported drift, on the same cluster and with the same settings. */
 function repairCommand(reports: readonly SliceReport[], flags: SliceFlags): string {
   const drifted = reports.flatMap(({ entries }) => entries).filter(({ result }) => result.outcome === "drifted");
   const [namespace, ...otherNamespaces] = new Set(drifted.map(({ scope }) => scope.namespace));

@@ -18,7 +18,7 @@ const ORDER = ["failed", "drifted", "patched", "held"] as const;
 const OUTCOME_WIDTH = 11;
 
 /** Targets that share a line: the deployments of one Bundle, and all that failed for one reason. */
-function likeness(entry: Entry): string {
+function groupKey(entry: Entry): string {
   const { result, scope } = entry;
   const reason = "reason" in result ? result.reason : "";
   if (result.outcome === "failed") return `failed ${result.kind} ${reason}`;
@@ -54,7 +54,7 @@ function sliceLines(report: SliceReport, style: Style): string[] {
   if (report.entries.length === 0) return [`${bold(heading)}${report.checked > 0 ? ", no drift" : ""}`];
 
   const rank = ([{ result }]: NonEmpty<Entry>): number => ORDER.indexOf(result.outcome);
-  const groups = [...groupBy(sortedEntries(report), likeness).values()].sort((a, b) => rank(a) - rank(b));
+  const groups = [...groupBy(sortedEntries(report), groupKey).values()].sort((a, b) => rank(a) - rank(b));
   const omitted = groups.slice(MAX_NAMED).flat().length;
   const hasColumns = report.entries.some(({ result }) => !("reason" in result));
   return [

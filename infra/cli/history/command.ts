@@ -38,7 +38,7 @@ export async function history(source: Name | undefined, flags: HistoryFlags): Pr
     process.stderr.write(`${printable(`note: the record ${refKey(record)} may lack rollouts: ${record.problem}`)}\n`);
   }
 
-  // Against the clock, nothing in last week's dump would be recent.
+  // By the current time, nothing in last week's dump would be recent.
   const now = filename ? all.reduce((at, { status }) => Math.max(at, msOf(status?.updatedAt)), 0) : Date.now();
   const items = rolloutsIn(records, since === undefined ? undefined : now - since);
   if (output === "json") process.stdout.write(jsonText({ items }));

@@ -68,7 +68,7 @@ export function reachText({
   ].join("; ");
 }
 
-/** Beside a trouble: what to roll back to, and which revision to blame. */
+/** For a troubled source: the revision to roll back to, and the one to blame. */
 export function pastText(status: StatusOrAnswer, now?: number): string | undefined {
   const { health, verdict, lastLive } = status;
   if (health !== "troubled" || verdict === "live") return undefined;

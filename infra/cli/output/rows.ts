@@ -11,7 +11,7 @@ import type { Subject } from "../../../functions/lib/judge/subject.ts";
 
 /** Some deployments as one row of a detail view. */
 export interface Row {
-  /** Fleet's own word for them. */
+  /** The worst of their states in Fleet. */
   readonly state: BundleState;
   /** Undefined where Fleet neither counts nor lists resources. */
   readonly counts: ResourceCounts | undefined;
@@ -73,7 +73,7 @@ export function deploymentRows(judged: ReadonlyMap<BundleDeployment, readonly Fi
     .sort((a, b) => worstFirst(a, b) || byBytes(a.deployment.name, b.deployment.name));
 }
 
-/** Beside a trouble, the steps that it holds up go without saying. */
-export function worthSaying({ findings }: Row): readonly Finding[] {
+/** A row with troubles shows only those, and not the steps that they delay. */
+export function mainFindings({ findings }: Row): readonly Finding[] {
   return findings.some(isTrouble) ? findings.filter(isTrouble) : findings;
 }

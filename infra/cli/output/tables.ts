@@ -9,11 +9,11 @@ export interface Table<R extends Row = Row> {
   readonly rows: readonly R[];
   /** The first is the name, and the second the state. */
   cells(row: R): string[];
-  /** Rows are alike only if they agree in this, beside their state and findings. */
-  likeness?(row: R): string;
+  /** Rows are grouped by this, as well as by their state and findings. */
+  groupKey?(row: R): string;
 }
 
-/** An agent's counts describe what it last applied, so beside an error they would read as all well. */
+/** An agent's counts describe what it last applied, so next to an error they would wrongly look healthy. */
 function readyCell({ state, counts, countsExact, deployments }: Row): string {
   if (!counts || deployments.some(({ applied }) => !applied)) return "-";
   if (state !== "Ready" && state !== "OutOfSync" && counts.ready === counts.desiredReady) return "-";
@@ -25,7 +25,7 @@ export function clusterTable({ judgement, clusters }: RolloutDetail, now: number
     heads: ["CLUSTER", "STATE", "READY", "RUNS", "CHECK-IN"],
     noun: "cluster",
     rows: clusters,
-    likeness: ({ placement }) => `${placement.live} ${placement.runs}`,
+    groupKey: ({ placement }) => `${placement.live} ${placement.runs}`,
     cells(row) {
       const { namespace, displayName, runs, live, cluster } = row.placement;
       return [

@@ -58,7 +58,7 @@ const FLUSH_MS = 2000;
 
 /** Queues the text when the reader has stopped, as a full pipe or a terminal after Ctrl-S has. */
 export function writeStderr(text: string): void {
-  // Node has no public way to say this. Each time, because any process that shares the stream can undo it.
+  // Node has no public API for this. It is set on each write, because any process that shares the stream can undo it.
   (process.stderr as { _handle?: { setBlocking(blocking: boolean): void } })._handle?.setBlocking(false);
   process.stderr.write(text);
 }

@@ -6,7 +6,7 @@ import type { Outcome } from "../wait/outcome.ts";
 import { verdictWord } from "../wait/text.ts";
 import { reasonsIn } from "./health-json.ts";
 import { nameOf, remarkOn, textOf, type View } from "./health-text.ts";
-import { worthSaying } from "./rows.ts";
+import { mainFindings } from "./rows.ts";
 import { tableOf } from "./tables.ts";
 import { printable } from "./terminal.ts";
 
@@ -47,11 +47,11 @@ export function viewTable({ statuses, detail, now, gaps }: View): string {
       .flatMap(({ clusters, detail: text }) => (clusters.length === 0 ? text : []));
     const rows = table.rows.map((row) => [
       ...table.cells(row),
-      [...shared, ...worthSaying(row).map((one) => one.message + remarkOn(one, now))].join("; "),
+      [...shared, ...mainFindings(row).map((one) => one.message + remarkOn(one, now))].join("; "),
     ]);
     return textOf(columns([...table.heads, "REASON"], rows));
   }
-  // Every source, and the clusters that there is something to say about.
+  // Every source, and the clusters that are not healthy.
   const shown = statuses.filter(({ kind, health }) => kind !== "Cluster" || health !== "healthy" || detail);
   const heads = ["NAMESPACE", "NAME", "HEALTH", "VERDICT", "LIVE", "SUSPENDED", "REVISION", "LAST-GOOD", "REASON"];
   return textOf(columns(heads, shown.map(statusRow)));

@@ -40,7 +40,7 @@ export async function show(names: readonly Name[], flags: ShowFlags): Promise<vo
   const reader = new HealthReader(await connect(flags, signal), signal, (kind, objects) =>
     progress.read(kind, objects),
   );
-  // Taken first: against the end of a long listing, a poll that was read at its start would look overdue.
+  // Taken before the listing: by the end of a long one, a poll that was read at its start would look overdue.
   const [now, criteria] = [flags.asOf ?? Date.now(), criteriaOf(flags)];
   try {
     const found = isEverything(selection) ? undefined : await find(reader, selection);

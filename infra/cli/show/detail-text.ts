@@ -15,12 +15,12 @@ import {
   reachText,
   textOf,
 } from "../output/health-text.ts";
-import { type Row, worthSaying } from "../output/rows.ts";
+import { mainFindings, type Row } from "../output/rows.ts";
 import { clusterTable, deploymentTable, type Table } from "../output/tables.ts";
 import { limit, numberText, printable, type Style, wrapped } from "../output/terminal.ts";
 
 const MAX_BULLETS = 6;
-/** On a terminal, up to this many rows are all shown. Past it, rows that are alike are summed up. */
+/** On a terminal, up to this many rows are all shown. With more, similar rows are collapsed. */
 const FEW_ROWS = 16;
 const ROWS_OF_A_GROUP = 3;
 /** Past this many lines of table, no further group is begun. */
@@ -35,13 +35,13 @@ function findingLines(findings: readonly Finding[], indent: number, { now }: Bas
   ];
 }
 
-function tableLines({ heads, noun, rows, cells, likeness }: Table, basis: Basis, style: Style): string[] {
+function tableLines({ heads, noun, rows, cells, groupKey }: Table, basis: Basis, style: Style): string[] {
   if (rows.length === 0) return [];
   const { bold, dim, green, red, yellow } = style.colors;
   const isCut = rows.length > limit(FEW_ROWS, style);
-  const causeOf = commonCause(rows.flatMap(worthSaying));
+  const causeOf = commonCause(rows.flatMap(mainFindings));
   const key = (row: Row): string =>
-    [row.state, likeness?.(row), ...worthSaying(row).map((one) => `${one.type} ${causeOf(one)}`)].join("\n");
+    [row.state, groupKey?.(row), ...mainFindings(row).map((one) => `${one.type} ${causeOf(one)}`)].join("\n");
   const groups = [...groupBy(rows, key).values()];
   const shownOf = (alike: NonEmpty<Row>): Row[] => (isCut ? alike.slice(0, ROWS_OF_A_GROUP) : alike);
   const printed = groups
@@ -72,7 +72,7 @@ function tableLines({ heads, noun, rows, cells, likeness }: Table, basis: Basis,
     lines.push(
       ...shown.flatMap((row) => line(cells(row).map(printable), paint(row))),
       ...(alike.length > shown.length ? [dim(`and ${numberText(alike.length - shown.length)} more like these`)] : []),
-      ...findingLines(byCause(alike.flatMap(worthSaying)), 2, basis, style),
+      ...findingLines(byCause(alike.flatMap(mainFindings)), 2, basis, style),
     );
     unshown -= alike.length;
   }

@@ -57,22 +57,25 @@ export function causesOf(status: Status): Finding[] {
   return [pending(status.kind === "Cluster" ? "" : status.reason)];
 }
 
-/** For objects of one health. What is a cluster's own is said once, under it, and objects with the same causes share a block. */
+/**
+ * Groups objects of one health by their causes. A cluster's own trouble is shown under the cluster, and not its
+ * sources.
+ */
 function blocksOf(statuses: readonly Status[]): Block[] {
   const isCluster = ({ kind }: Status): boolean => kind === "Cluster";
-  const said = new Set(
+  const clusterCauses = new Set(
     statuses.filter(isCluster).flatMap((status) => status.warnings.map(({ cause }) => `${refKey(status)} ${cause}`)),
   );
-  const isSaid = ({ cause, clusters = [] }: Finding): boolean =>
-    clusters.length > 0 && clusters.every((cluster) => said.has(`${refKey(cluster)} ${cause}`));
-  const anonymous = (finding: Finding, { kind, name }: Status): Finding =>
+  const isShownUnderCluster = ({ cause, clusters = [] }: Finding): boolean =>
+    clusters.length > 0 && clusters.every((cluster) => clusterCauses.has(`${refKey(cluster)} ${cause}`));
+  const withoutName = (finding: Finding, { kind, name }: Status): Finding =>
     kind === "Bundle" ? { ...finding, cause: generalised(finding.cause ?? finding.message, name) } : finding;
 
   const all = statuses.map((status) => ({ status, causes: causesOf(status) }));
   const described = all
     .map(({ status, causes }) => ({
       status,
-      causes: causes.filter((cause) => !isSaid(cause)).map((cause) => anonymous(cause, status)),
+      causes: causes.filter((cause) => !isShownUnderCluster(cause)).map((cause) => withoutName(cause, status)),
     }))
     .filter(({ causes }) => causes.length > 0);
   const causeOf = commonCause(described.flatMap(({ causes }) => causes));
@@ -87,7 +90,7 @@ function blocksOf(statuses: readonly Status[]): Block[] {
     const affected = all.filter(
       ({ causes }) =>
         clusters.size > 0 &&
-        causes.some((cause) => cause.clusters?.some((one) => clusters.has(refKey(one))) && isSaid(cause)),
+        causes.some((cause) => cause.clusters?.some((one) => clusters.has(refKey(one))) && isShownUnderCluster(cause)),
     );
     const causes = byCause(alike.flatMap((one) => one.causes));
     return { members, causes, affected: affected.map(({ status }) => status) };
@@ -98,12 +101,12 @@ export function fleetText(view: View, style: Style): string {
   const { statuses, now } = view;
   const { bold, dim } = style.colors;
   const several = new Set(statuses.map(({ namespace }) => namespace)).size > 1;
-  const namesakes = groupBy(statuses, nameOf);
+  const byName = groupBy(statuses, nameOf);
   /** The workspace is given once where they share it, and otherwise with each name that needs it. */
   const namesOf = (some: readonly Status[]): string => {
     const shared = several && some.every(({ namespace }) => namespace === some[0]?.namespace);
     const names = some.map((one) =>
-      !shared && namesakes.get(nameOf(one))?.[1] ? `${nameOf(one)} -n ${one.namespace}` : nameOf(one),
+      !shared && byName.get(nameOf(one))?.[1] ? `${nameOf(one)} -n ${one.namespace}` : nameOf(one),
     );
     return someOf(names, limit(3, style)) + (shared ? ` -n ${some[0]?.namespace}` : "");
   };

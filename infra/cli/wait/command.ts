@@ -26,15 +26,15 @@ import { isCommit } from "./revision.ts";
 import { outcomeText } from "./text.ts";
 import { Waiter } from "./waiter.ts";
 
-/** Until a first answer, a server that is restarting looks like a wrong address, which should not take long to learn. */
+/** How long to retry the first request. A restarting server looks like a wrong address, which should fail soon. */
 const FIRST_ANSWER_MS = 15_000;
 /** A source that the pipeline has only just applied may not be there yet, and a mistyped name should fail soon. */
 const APPEARING_MS = 10_000;
 const RETRY_MS = 500;
-/** The last look begins at the timeout, and may take this long. */
+/** The last evaluation begins at the timeout, and may take this long. */
 const LAST_LOOK_MS = 10_000;
-/** How long a look waits for git: briefly where another look follows, and longer where it is the only one. */
-const GIT_PATIENCE_MS = { following: 1000, once: 30_000 } as const;
+/** How long an evaluation waits for git: briefly if another follows, and longer if it is the only one. */
+const GIT_TIMEOUT_MS = { following: 1000, once: 30_000 } as const;
 
 interface WaitFlags extends JudgingFlags {
   readonly revision?: string;
@@ -102,7 +102,7 @@ async function questionOf(
     process.on(name, () => process.exit(128 + constants.signals[name]));
   const clone = await (await import("./git/clone.ts")).openClone(git, { signal });
   const selection = isEverything(given) ? { ...given, follows: followed(clone, branch) } : given;
-  const patienceMs = deadline === undefined ? GIT_PATIENCE_MS.once : GIT_PATIENCE_MS.following;
+  const patienceMs = deadline === undefined ? GIT_TIMEOUT_MS.once : GIT_TIMEOUT_MS.following;
   const commit = revision === undefined ? clone.head : await resolved(clone, revision, deadline);
   const ancestry = new Ancestry(clone, patienceMs);
   return {
@@ -114,8 +114,8 @@ async function questionOf(
 /** A hash can be waited for as it is, so only a name depends on origin's answer. */
 async function resolved(clone: Clone, revision: string, deadline: number | undefined): Promise<string> {
   const resolving = clone.resolve(revision).then((commit) => commit ?? revision);
-  if (isCommit(revision)) return (await allow(GIT_PATIENCE_MS.following, resolving).catch(() => {})) ?? revision;
-  const commit = await allow(deadline === undefined ? GIT_PATIENCE_MS.once : deadline - Date.now(), resolving);
+  if (isCommit(revision)) return (await allow(GIT_TIMEOUT_MS.following, resolving).catch(() => {})) ?? revision;
+  const commit = await allow(deadline === undefined ? GIT_TIMEOUT_MS.once : deadline - Date.now(), resolving);
   if (commit) return commit;
   throw new Problem(`could not tell: the clone's origin did not say in time which commit ${revision} is`);
 }
@@ -135,7 +135,7 @@ function followed({ origin, hasOrigin, branch: found }: Clone, given: string | u
   return { repository: origin, branch: branch.name };
 }
 
-/** An origin that hides its server, as a proxy does, fits the same path on any. */
+/** An origin that hides its host, as a proxy does, matches the same path on any host. */
 function sourcesOf(store: Tables, selection: Selection): Subject[] {
   const subjects = select(store, selection);
   if (!selection.follows) return subjects;

@@ -9,30 +9,30 @@ import type { Rollout } from "../../../functions/lib/judge/rules/rollout.ts";
 import { isRetagged, pinnedTag } from "../../../functions/lib/judge/rules/source.ts";
 import { type Located, verdictOf } from "../../../functions/lib/judge/verdict.ts";
 import type { Ancestry, Descent } from "./git/ancestry.ts";
-import { hasPolledSince, nextPollAt, type Sight, tagReading } from "./polls.ts";
+import { hasPolledSince, nextPollAt, type Snapshot, tagPollState } from "./polls.ts";
 import { isHead, refuseIfUnmatchable, unseenObstacle, wasHead } from "./revision.ts";
 
 export interface GateOptions {
-  /** By default, the one that the source wants at the first look. */
+  /** By default, the one that the source wants when the wait starts. */
   readonly revision?: string | undefined;
   /** With it, a later commit that holds the revision passes too. */
   readonly ancestry?: Ancestry | undefined;
   readonly graceMs: number;
-  /** When the wait ends. Undefined where there is only one look. */
+  /** When the wait ends. Undefined if it evaluates only once. */
   readonly deadline?: number | undefined;
-  /** Live must be followed by a good poll that still finds the revision. */
+  /** Once live, also wait for a successful poll that still finds the revision. */
   readonly afterPoll?: boolean | undefined;
   readonly skipSuspended?: boolean | undefined;
 }
 
-/** The judge's status, as it bears on the revision that was asked for. */
+/** The judge's status, applied to the revision that was asked for. */
 export interface Answer extends Omit<RolloutStatus, "verdict"> {
   readonly verdict: Verdict | "superseded";
   /** The later commit that was judged in the revision's place. */
   readonly descendant: string | undefined;
   /** Waiting longer would not change it. */
   readonly final: boolean;
-  /** It has the revision, and no cluster that counts. Beside a source that is live, it is left out. */
+  /** It has the revision, but targets no selected cluster. It is ignored if another source is live. */
   readonly skipped: boolean;
   readonly obstacles: readonly Located[];
   readonly clusters: readonly Placement[];
@@ -43,12 +43,12 @@ interface Moment {
   readonly polledAt: number | undefined;
 }
 
-/** Turns the judgements of one source into the answer of a wait. It knows what only someone who waits can know. */
+/** Turns the judgements of one source into the answer of a wait. It remembers the revisions and polls seen so far. */
 export class Gate {
   readonly #options: GateOptions;
   #asked: string | undefined;
   #looked = false;
-  #first: Sight | undefined;
+  #first: Snapshot | undefined;
   /** What the asked revision stood for when it was last the head. */
   #resolved: string | undefined;
   #outdated: Moment | undefined;
@@ -59,7 +59,7 @@ export class Gate {
     this.#asked = options.revision;
   }
 
-  /** Throws where the first look shows that the question can have no answer. */
+  /** The first call throws if the wait could never succeed. */
   async look(judgement: Judgement, now: number): Promise<Answer> {
     const { rollout } = judgement;
     const { source } = rollout;
@@ -127,17 +127,17 @@ export class Gate {
       unproven: true,
     });
     const first = this.#asked === pinnedTag(source) ? this.#first : undefined;
-    const reading = first
-      ? tagReading(first, { source, revision: rollout.revision, live: true }, now, deadline)
+    const tagPoll = first
+      ? tagPollState(first, { source, revision: rollout.revision, live: true }, now, deadline)
       : "done";
     const why = "it looks live, but only the next poll can show whether the tag has moved";
-    if (reading === "will") return doubt(why);
-    if (reading === "late" && this.#options.revision !== undefined)
+    if (tagPoll === "will") return doubt(why);
+    if (tagPoll === "late" && this.#options.revision !== undefined)
       return {
         ...doubt(`${why}, and none is due before the timeout; give the tag's commit in --revision`),
         final: true,
       };
-    if (reading !== "done")
+    if (tagPoll !== "done")
       answer.notes = [
         ...answer.notes,
         "The tag may have moved since Fleet last read it; a commit in --revision rules that out.",
@@ -177,7 +177,7 @@ export class Gate {
       notes: failure ? [`Whether ${shortCommit(rollout.revision)} holds it cannot be shown: ${failure}.`] : [],
     };
     this.#live = undefined;
-    // The head may yet turn out to hold it, so it is not superseded.
+    // The latest commit may still turn out to contain it, so it is not superseded.
     if (descent === "pending")
       return { ...answer, reason: `${reason}; ${failure}`, unproven: status.verdict === "live" };
     const wasWanted = this.#resolved !== undefined || this.#outdated || wasHead(source, rollout, asked);
@@ -185,10 +185,10 @@ export class Gate {
 
     // The branch may just have been reset to it, which the next poll will show.
     this.#outdated ??= { at: now, polledAt: source.polledAt };
-    const lookedAgain =
+    const hasPolledAgain =
       source.kind === "HelmOp" ||
       (source.polledAt ? hasPolledSince(source, this.#outdated) : now - this.#outdated.at >= this.#options.graceMs);
-    const final = this.#resolved !== undefined || this.#options.deadline === undefined || lookedAgain;
+    const final = this.#resolved !== undefined || this.#options.deadline === undefined || hasPolledAgain;
     const successor = shortCommit(pinnedTag(source) ?? rollout.revision);
     return {
       ...answer,

@@ -1,13 +1,13 @@
 import type { Source } from "../../../functions/lib/fleet/source.ts";
 
-/** An edit and the poll that it sets off are dated to the second. */
+/** The timestamps of an edit, and of the poll that it triggers, are in whole seconds. */
 const SAME_MOMENT_MS = 2000;
 const JUST_NOW_MS = 10 * 60_000;
 /** A poll that is due this soon is worth waiting for in any case. */
 const SOON_MS = 60_000;
 
-/** A source as it was at one look. */
-export interface Sight {
+/** A source as it was at one evaluation. */
+export interface Snapshot {
   readonly source: Source;
   readonly revision: string;
   readonly live: boolean;
@@ -22,17 +22,17 @@ export function hasPolledSince({ polledAt, pollFault }: Source, then: Pick<Sourc
 }
 
 /** An edit makes a Job clone the tag at once. */
-function wasJustEdited({ source: { generation, editedAt = 0, polledAt = 0 }, live }: Sight, now: number): boolean {
+function wasJustEdited({ source: { generation, editedAt = 0, polledAt = 0 }, live }: Snapshot, now: number): boolean {
   return editedAt >= polledAt - SAME_MOMENT_MS && (!live || (generation > 1 && editedAt > now - JUST_NOW_MS));
 }
 
 /**
- * Nothing shows that a pinned tag has moved until Fleet reads it again. Tells whether it has done so for this wait,
- * `will` before the deadline, will do so too `late`, or `never` says when.
+ * A moved tag shows only once Fleet resolves it again. For this wait, that is `done`, `will` happen before the
+ * deadline, comes too `late`, or is `never` scheduled.
  */
-export function tagReading(
-  first: Sight,
-  { source, revision }: Sight,
+export function tagPollState(
+  first: Snapshot,
+  { source, revision }: Snapshot,
   now: number,
   deadline = now,
 ): "done" | "will" | "late" | "never" {

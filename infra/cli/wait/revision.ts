@@ -31,7 +31,7 @@ export function isHead(source: Source, { revision, bundles }: Rollout, asked: st
   return names(source, asked, resolved ?? revision) || asked === pinnedTag(source);
 }
 
-/** Whether a revision that is not the head has left a trace of having been it. */
+/** Whether the objects or the record show that the source once wanted this revision. */
 export function wasHead(source: Source, { bundles, pastRevisions }: Rollout, asked: string): boolean {
   // A HelmOp has no poll that would show a return to an old version.
   const wasRecorded =

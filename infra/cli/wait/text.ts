@@ -66,7 +66,7 @@ function answerLines(answer: Answer, timedOut: boolean, style: Style): string[] 
   ];
 }
 
-/** What needs a look comes last, where the log of a job ends. */
+/** Sources that are not live come last, where the reader of a CI log starts. */
 export function outcomeText(outcome: Outcome, timedOut: boolean, style: Style): string {
   const answers = outcome.answers.toSorted((a, b) => Number(b.verdict === "live") - Number(a.verdict === "live"));
   const summary =

@@ -8,7 +8,7 @@ const HOST_OF_PATH = new RegExp(String.raw`^${HOST}(?=[/?#]|:\W{0,4}\w)`, "i");
 const BARE_HOST = String.raw`(?<![\w.-]|[\w.-]/)(?:(?:\w[\w.-]{0,252}\.[a-z]{2,63}|[\d.]{7,15})(?::\d{1,5})?|[a-z][\w-]{0,62}:\d{1,5})`;
 /** One segment is not enough, since keys and API versions look like that: `app.kubernetes.io/name`. */
 const BARE_ADDRESS = new RegExp(`${BARE_HOST}(?=/[^/?]*[/?])`, "i");
-/** The `@` after this may as well lie in a path or a query, and then what follows it is no host. */
+/** An `@` after this may be part of a path or a query, in which case what follows is not a host. */
 const NO_LOGIN = new RegExp(String.raw`^${HOST}[/#]|\?`, "i");
 const WITH_PASSWORD = /^[^/:]*:(?!\d+[/:]|\d*\W{0,4}$)/;
 const SETTING = /((?:password|passwd|pwd|token|secret|api[-_]?key)=).+/i;
@@ -33,7 +33,7 @@ const afterLastAt = (word: string): number => word.replace(DIGEST, "_").lastInde
 export function withoutCredentials(line: string): string {
   if (!/[@=/%]/.test(line)) return line;
   const words = line.split(" ");
-  // That `@` may lie in what has been left out.
+  // That `@` may be in a part that is already redacted.
   const last = words.findLastIndex((word) => afterLastAt(word) > 0 || word.includes(LEFT_OUT));
   const kept: string[] = [];
   for (let index = 0; index < words.length; index++) {
@@ -83,7 +83,7 @@ function redactWord(word: string, isImage = false): string {
   return plain.slice(0, end) + withoutPath(plain.slice(end));
 }
 
-/** What may be told of `login@host/path?query`. An ssh server knows its users by their keys, so its paths are safe. */
+/** The safe part of `login@host/path?query`. ssh authenticates with keys, so its paths hold no token. */
 function fromHost(address: string, pattern: RegExp, overSsh: boolean): string {
   const at = afterLastAt(address);
   const host = pattern.exec(address.slice(at))?.[0];

@@ -1,5 +1,5 @@
-// The places where Fleet, Helm, Kustomize, Go and Kubernetes quote a name or a path. A form that is missing here costs
-// a name, never a secret. Every repetition is bounded, since each pattern is tried at each quotation mark.
+// The places where Fleet, Helm, Kustomize, Go and Kubernetes quote a name or a path. A form that is missing here is
+// redacted, so a gap leaks nothing. Every repetition is bounded, since each pattern is tried at each quotation mark.
 const { raw } = String;
 
 const NAME = raw`(?:[a-z\d][a-z\d.:-]{0,252})?`;

@@ -54,7 +54,7 @@ const isWord = (char: string | undefined): boolean => char !== undefined && /\w/
 export function withoutQuotations(message: string): string {
   const lastMarks = new Map<string, number>();
   let kept = "";
-  /** All before it has been kept or left out. */
+  /** The index up to which the message has been copied or redacted. */
   let done = 0;
   const leaveOut = (start: number, end: number): void => {
     if (start > done || kept === "") kept += message.slice(done, start) + LEFT_OUT;
@@ -120,7 +120,7 @@ function endOfQuotation(message: string, start: number): number {
   return message.length;
 }
 
-/** In prose, a mark that a letter follows closes nothing. */
+/** In prose, a quote that is followed by a letter does not close the string. */
 function endOfString(message: string, start: number, inProse: boolean): number {
   const mark = message[start];
   for (let at = start + 1; at < message.length; at++) {

@@ -3,16 +3,16 @@ import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import { latest } from "../../fleet/message.ts";
 import type { Clock } from "../clock.ts";
 import {
-  awaited,
   blocked,
   deleting,
   type Finding,
   generalised,
   type Obstacle,
-  passing,
   planned,
   progressing,
+  transient,
   trouble,
+  waitingForFleet,
 } from "../finding.ts";
 import { bareVersion, isExactVersion, isSameVersion } from "./version.ts";
 
@@ -25,7 +25,7 @@ export function revisionOf(bundle: Bundle): string {
   return isChart(bundle) ? bareVersion(bundle.chartVersion) : (bundle.commit ?? "");
 }
 
-/** While there is one, the Bundle's counts describe earlier content. */
+/** Why Fleet has not processed the Bundle. Until it has, the Bundle's counts describe earlier content. */
 export function unprocessed(bundle: Bundle, clock: Clock): Obstacle | undefined {
   const { name, error, since, problem, deletion, editedAt } = bundle;
   if (problem) return progressing(trouble("incomplete", `Bundle ${name} is malformed: ${problem}`));
@@ -38,7 +38,7 @@ export function unprocessed(bundle: Bundle, clock: Clock): Obstacle | undefined 
   }
   if (!bundle.unprocessed && bundle.observed) return undefined;
   // On Fleet 0.10 to 0.12 some errors leave no other trace.
-  return awaited(`process Bundle ${name}`, editedAt ?? (bundle.observed ? undefined : bundle.createdAt), clock);
+  return waitingForFleet(`process Bundle ${name}`, editedAt ?? (bundle.observed ? undefined : bundle.createdAt), clock);
 }
 
 /** Fleet never updates a target that is in no partition. */
@@ -49,7 +49,7 @@ export function targetsOutsidePartitions({ partitions, desiredReady }: Bundle): 
 
 /**
  * Fleet counts every target as having applied the content. Before 0.16 the summary alone calls a target Ready that a
- * held rollout has not reached. Whether a Modified one is done is for its deployment to say.
+ * held rollout has not reached. A Modified target is judged by its deployment.
  */
 export function isClean(bundle: Bundle): boolean {
   return (
@@ -60,7 +60,7 @@ export function isClean(bundle: Bundle): boolean {
   );
 }
 
-/** What a deployment shows by itself. A change of options alone does not show here. */
+/** Whether a deployment has the Bundle's commit and manifests. It cannot detect a change of options only. */
 export function carriesContent(deployment: BundleDeployment, bundle: Bundle): boolean {
   if (isChart(bundle)) return isSameVersion(deployment.stagedChartVersion, bundle.chartVersion);
   return deployment.commit === bundle.commit && deployment.stagedContent.startsWith(bundle.content);
@@ -78,7 +78,7 @@ export function otherVersion(deployment: BundleDeployment, bundle: Bundle): Obst
   return isRange ? blocked(trouble("revision-ignored", message)) : undefined;
 }
 
-/** A deployment can outlive its targeting. Under a clean Bundle, those that Fleet has stopped updating are such. */
+/** Drops deployments that are no longer targeted. Under a clean Bundle, they are the ones that Fleet has not updated. */
 export function withoutLeftovers(bundle: Bundle, deployments: BundleDeployment[]): BundleDeployment[] {
   if (deployments.length <= bundle.desiredReady || !isClean(bundle)) return deployments;
   const updated = deployments.filter((deployment) => carriesContent(deployment, bundle));
@@ -100,13 +100,13 @@ function targetsWalked({ partitions, maxUnavailablePartitions }: Bundle): number
   return partitions[0]?.count ?? 0;
 }
 
-/** Tells which of a processed Bundle's deployments have provably been given its present content. */
-export function stagedTest(
+/** Returns a test of whether Fleet has provably staged a processed Bundle's current content on a deployment. */
+export function stagedPredicate(
   bundle: Bundle,
   deployments: readonly BundleDeployment[],
 ): (deployment: BundleDeployment) => boolean {
   const carries = (deployment: BundleDeployment): boolean => carriesContent(deployment, bundle);
-  // A Bundle is counted before its deployments are written. Their labels can lag for good, but their content cannot.
+  // Fleet updates a Bundle's counts before its deployments. Their labels can stay stale, so compare the content hash.
   const hasContent = ({ stagedContent }: BundleDeployment): boolean =>
     stagedContent.length !== bundle.content.length || stagedContent === bundle.content;
   if (isClean(bundle)) return isChart(bundle) ? (one) => one.stagedChartVersion === "" || carries(one) : hasContent;
@@ -125,7 +125,7 @@ export interface Holds {
 export function holdsOf(bundle: Bundle, clock: Clock): Holds {
   const { name, since, partitions } = bundle;
   const held = (why: string): Finding => ({
-    ...passing("rollout-held", `${name} is held: ${why}`, since, clock.hasLasted(since)),
+    ...transient("rollout-held", `${name} is held: ${why}`, since, clock.hasLasted(since)),
     cause: `${name} is held: ${why.replace(/has [\d,]+ unavailable/, "has too many unavailable")}`,
   });
   const over = ({ unavailable, maxUnavailable }: Bundle | Bundle["partitions"][number], what: string): Finding =>

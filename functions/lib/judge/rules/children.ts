@@ -7,7 +7,7 @@ import { blocked, type Finding, type Obstacle, pending, progressing, worst } fro
 import { type Subject, sourceOf, type Tables } from "../subject.ts";
 import { resourceName } from "./resources.ts";
 
-// A deployment can hold GitRepos and HelmOps, its children. Fleet calls it ready by their `Ready`, which goes stale.
+// A deployment can create GitRepos and HelmOps, its children. Fleet calls it ready by their `Ready`, which goes stale.
 
 /** What a parent needs to know of a child. */
 export interface ChildVerdict {
@@ -50,18 +50,15 @@ export class Children {
     });
   }
 
-  /** What these children put in their parent's way, with all of their findings. */
-  standingOf(
-    bundle: string,
-    children: readonly DeployedSource[],
-  ): { obstacle: Obstacle | undefined; findings: Finding[] } {
+  /** The worst obstacle of these children, and the finding of each. */
+  assess(bundle: string, children: readonly DeployedSource[]): { obstacle: Obstacle | undefined; findings: Finding[] } {
     const obstacles = children.flatMap(({ kind, namespace, name }) => {
       const verdict = this.#judge({ kind, namespace, name });
       return (verdict && childObstacle(bundle, verdict)) ?? [];
     });
     const obstacle = worst(obstacles);
     return {
-      obstacle: obstacle && { ...obstacle, partly: obstacles.every(({ partly }) => partly) },
+      obstacle: obstacle && { ...obstacle, liveElsewhere: obstacles.every(({ liveElsewhere }) => liveElsewhere) },
       findings: obstacles.map(({ finding }) => finding),
     };
   }
@@ -88,8 +85,8 @@ function childObstacle(bundle: string, { status, setback, crash }: ChildVerdict)
           clusters: undefined,
         }
       : pending(`${lead} is not live: ${reason}`);
-  const [broke, down] = [setback === "breakage", crash && { bundle, since: crash.since }];
-  if (verdict === "failed") return { verdict, finding, broke, down };
-  if (finding.health === "suspended" || setback === "absence") return { ...blocked(finding), partly: liveElsewhere };
-  return { ...progressing(finding), broke, down, stuckAt: setback ? 0 : Number.POSITIVE_INFINITY };
+  const [regressed, down] = [setback === "breakage", crash && { bundle, since: crash.since }];
+  if (verdict === "failed") return { verdict, finding, regressed, down };
+  if (finding.health === "suspended" || setback === "absence") return { ...blocked(finding), liveElsewhere };
+  return { ...progressing(finding), regressed, down, stuckAt: setback ? 0 : Number.POSITIVE_INFINITY };
 }

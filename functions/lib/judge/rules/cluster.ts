@@ -3,7 +3,7 @@ import { MAY_BE_OFFLINE } from "../../fleet/annotations.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
 import { CLUSTER } from "../../fleet/kinds.ts";
-import { deleting, type Finding, generalised, isTrouble, passing, planned, trouble } from "../finding.ts";
+import { deleting, type Finding, generalised, isTrouble, planned, transient, trouble } from "../finding.ts";
 import type { Tables } from "../subject.ts";
 import type { Context } from "./context.ts";
 import { isMember } from "./groups.ts";
@@ -12,7 +12,7 @@ const MISSED_CHECK_INS = 3;
 const CHECK_IN_SLACK_MS = 60_000;
 const PAUSED = planned("paused", "the cluster is paused");
 
-/** Its namespace tells in every release. Its labels, from Fleet 0.8, serve where the Cluster's status does not. */
+/** Finds a deployment's cluster by its namespace, or else by the labels that it has from Fleet 0.8. */
 export function clusterOf({ namespace, cluster }: BundleDeployment, store: Tables): Cluster | undefined {
   const clusters = store.table(CLUSTER);
   const labelled = clusters.get(cluster);
@@ -25,7 +25,7 @@ export function isLate({ lastSeen }: Cluster, { clock, settings: { checkInMs } }
   return lastSeen !== undefined && clock.isPast(lastSeen + checkInMs + Math.min(checkInMs, CHECK_IN_SLACK_MS));
 }
 
-/** One that may be offline is taken to be so once it is late. A new cluster's agent is given as long as any other. */
+/** Its agent has missed three check-ins, or one if the cluster may be offline. A new cluster counts from its creation. */
 export function isSilent(cluster: Cluster, context: Context): boolean {
   const { lastSeen, createdAt } = cluster;
   const { clock, settings } = context;
@@ -64,7 +64,7 @@ function silence(cluster: Cluster, context: Context): Finding {
   return { ...trouble("agent-silent", message, lastSeen), cause: `its agent is silent${remark}` };
 }
 
-/** Why nothing moves on a cluster, if that is so. The first is what a rollout is said to wait for. */
+/** Why a cluster cannot apply anything, such as a pause or a silent agent. The first is given as the reason. */
 export function stopsOf(cluster: Cluster, context: Context): Finding[] {
   const stops = cluster.paused ? [PAUSED] : [];
   if (cluster.problem) return [...stops, trouble("incomplete", `the Cluster is malformed: ${cluster.problem}`)];
@@ -75,14 +75,14 @@ export function stopsOf(cluster: Cluster, context: Context): Finding[] {
   ];
 }
 
-/** A cluster's own health speaks of its agent. A bad deployment troubles its source. */
+/** A cluster's health is about its agent. A bad deployment counts against its source instead. */
 export function clusterFindings(cluster: Cluster, context: Context): Finding[] {
   const { lastSeen, importFault, deletion, name, problem } = cluster;
   if (isAgentless(cluster, context) && isSilent(cluster, context))
     return [planned("agent-silent", "its agent is switched off in Fleet's settings")];
   const findings = stopsOf(cluster, context);
   if (lastSeen === undefined && !problem && !isSilent(cluster, context))
-    findings.push(passing("agent-silent", "it is new, and its agent has yet to check in", cluster.createdAt, false));
+    findings.push(transient("agent-silent", "it is new, and its agent has yet to check in", cluster.createdAt, false));
   if (deletion) findings.push(deleting("it", deletion, context.clock));
   if (!importFault) return findings;
   const { message, since } = importFault;
@@ -90,7 +90,7 @@ export function clusterFindings(cluster: Cluster, context: Context): Finding[] {
   const lasted = findings.some(isTrouble) || context.clock.hasStalled(since);
   return [
     {
-      ...passing("import-failed", `${lead}: ${message}`, since, lasted),
+      ...transient("import-failed", `${lead}: ${message}`, since, lasted),
       cause: `${lead}: ${generalised(message, name)}`,
     },
     ...findings,

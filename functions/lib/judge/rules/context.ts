@@ -14,9 +14,9 @@ export interface Context {
   readonly graceMs: number;
   /** The groups whose members may be offline. */
   readonly offlineGroups: readonly ClusterGroup[];
-  /** There will be no second look. */
+  /** This is the only evaluation, as with saved objects. */
   readonly once: boolean;
-  /** Nothing has gone unseen since the look before. */
+  /** No change was missed since the previous evaluation. */
   readonly watched: boolean;
   readonly before: Memory | undefined;
   readonly timers: Timers;

@@ -15,32 +15,32 @@ import {
   trouble,
 } from "../finding.ts";
 import { nextPart } from "../parts.ts";
-import { holdsOf, isClean, otherVersion, stagedTest } from "./bundle.ts";
+import { holdsOf, isClean, otherVersion, stagedPredicate } from "./bundle.ts";
 import { type Children, isUnready } from "./children.ts";
 import type { Context } from "./context.ts";
-import { isMoving, lapse, stuckAt, type Undone } from "./patience.ts";
-import { isSound, type Report, reportOf } from "./report.ts";
+import { expireDoubts, isMoving, stuckAt, type Unfinished } from "./patience.ts";
+import { isHealthy, type Report, reportOf } from "./report.ts";
 import { harmlessIn } from "./resources.ts";
 
 /** What the deployment's Bundle and Cluster say about it. */
-export interface Surroundings {
+export interface DeploymentInputs {
   readonly bundle: Bundle | undefined;
   readonly cluster: Cluster | undefined;
   /** Fleet has given it the Bundle's present content. */
   readonly staged: boolean;
   /** Why the Bundle's rollout does not reach it. */
   readonly hold?: Obstacle | undefined;
-  /** Why nothing moves here: a pause, or a silent agent. Its owner reports that. */
+  /** Why nothing can be applied: a pause, or a silent agent. The source, Bundle or cluster reports that itself. */
   readonly stop: Finding | undefined;
 }
 
 export interface RolloutContext extends Context {
   readonly children: Children;
-  /** The source's content has arrived wherever it can. */
+  /** The rollout of the source's content had finished wherever it could. */
   readonly settled: boolean;
 }
 
-export interface Standing {
+export interface Assessment {
   /** Undefined when it is done. */
   readonly obstacle: Obstacle | undefined;
   readonly findings: readonly Finding[];
@@ -48,15 +48,15 @@ export interface Standing {
   readonly has: "wanted" | "earlier" | "mix";
 }
 
-const DONE: Standing = { obstacle: undefined, findings: [], has: "wanted" };
+const DONE: Assessment = { obstacle: undefined, findings: [], has: "wanted" };
 
-/** Gives the surroundings of each deployment of a Bundle that Fleet has processed. */
-export function surroundingsIn(
+/** Returns the inputs for each deployment of a Bundle that Fleet has processed. */
+export function inputsIn(
   bundle: Bundle,
   deployments: readonly BundleDeployment[],
   clock: Clock,
-): (deployment: BundleDeployment, cluster: Cluster | undefined, stop: Finding | undefined) => Surroundings {
-  const isStaged = stagedTest(bundle, deployments);
+): (deployment: BundleDeployment, cluster: Cluster | undefined, stop: Finding | undefined) => DeploymentInputs {
+  const isStaged = stagedPredicate(bundle, deployments);
   const holds = isClean(bundle) ? undefined : holdsOf(bundle, clock);
   return (deployment, cluster, stop) => {
     const staged = isStaged(deployment);
@@ -66,14 +66,10 @@ export function surroundingsIn(
   };
 }
 
-/** Everything that is wrong with a deployment. Notes its part for the next look. */
-export function standingOf(
-  deployment: BundleDeployment,
-  surroundings: Surroundings,
-  context: RolloutContext,
-): Standing {
+/** Finds all that is wrong with a deployment, and saves its part for the next evaluation. */
+export function assess(deployment: BundleDeployment, inputs: DeploymentInputs, context: RolloutContext): Assessment {
   const { name, problem, released, applied, paused, offSchedule, badResources, errors } = deployment;
-  const { bundle, cluster, staged, stop } = surroundings;
+  const { bundle, cluster, staged, stop } = inputs;
   const { parts, clock, watched, settled } = context;
   if (problem) {
     const finding = trouble("incomplete", `BundleDeployment ${name} is malformed: ${problem}`);
@@ -86,36 +82,36 @@ export function standingOf(
   const counts = (one: BadResource): boolean =>
     !harmless.includes(one) && !children.some((child) => isUnready(child, one));
   const faults = badResources.filter(counts);
-  const [sound, wanted] = [isSound(deployment, faults), staged && released];
-  if (wanted && sound && !known && !paused && children.length === 0) return DONE;
+  const [healthy, wanted] = [isHealthy(deployment, faults), staged && released];
+  if (wanted && healthy && !known && !paused && children.length === 0) return DONE;
 
   const idle = stop !== undefined || paused || offSchedule;
   const part = nextPart(known, deployment, { now: clock.now, watched, idle, settled, bundle });
-  if (sound) lapse(part, context);
+  if (healthy) expireDoubts(part, context);
   const mayBeMixed = part.touched || (applied && part.attempt !== undefined);
-  const isProven = sound && !mayBeMixed && !part.staleReady;
+  const isProven = healthy && !mayBeMixed && !part.staleReady;
   if (!isProven) parts.keep(part);
 
   if (wanted && isProven) {
-    const { obstacle, findings } = context.children.standingOf(name, children);
+    const { obstacle, findings } = context.children.assess(name, children);
     return { obstacle, findings: [...ownPause(deployment, stop), ...findings], has: "wanted" };
   }
   const has =
     mayBeMixed || (applied && errors?.installed !== undefined) ? "mix" : wanted && applied ? "wanted" : "earlier";
-  const { obstacle, findings } = undoneStanding(
-    { deployment, part, cluster, faults, sound, wanted },
-    surroundings,
+  const { obstacle, findings } = assessUnfinished(
+    { deployment, part, cluster, faults, healthy, wanted },
+    inputs,
     context,
   );
   return { obstacle, findings, has };
 }
 
-interface Facts extends Undone, Pick<Surroundings, "staged" | "hold" | "stop"> {
+interface Facts extends Unfinished, Pick<DeploymentInputs, "staged" | "hold" | "stop"> {
   /** Its agent has been given the wanted content. */
   readonly wanted: boolean;
-  readonly sound: boolean;
+  readonly healthy: boolean;
   readonly report: Report;
-  /** What its own spec says of a pause or a schedule. */
+  /** A pause or a schedule in its own spec. */
   readonly plans: readonly Finding[];
   readonly unrestored: Finding | undefined;
   readonly stalled: Finding | undefined;
@@ -125,7 +121,7 @@ interface Facts extends Undone, Pick<Surroundings, "staged" | "hold" | "stop"> {
 /** The first that gives an obstacle decides. */
 const RULES: readonly ((facts: Facts, name: string) => Obstacle | false | undefined)[] = [
   ({ unrestored }) => unrestored && { verdict: "failed", finding: unrestored },
-  // Only a good report clears a failure, and a pause or a silence does not.
+  // Only a healthy report clears a failure. A pause or an offline agent does not.
   ({ wanted, report }) => wanted && report.failure,
   halted,
   ({ hold }) => hold,
@@ -135,26 +131,27 @@ const RULES: readonly ((facts: Facts, name: string) => Obstacle | false | undefi
   ({ stalled }) => stalled && progressing(stalled),
   ({ unapplied }) => unapplied && progressing(unapplied),
   ({ deployment }, name) =>
-    deployment.copiesLag && progressing(`${name} has yet to take a change of its downstreamResources`),
+    deployment.copyPending && progressing(`${name} has yet to take a change of its downstreamResources`),
   ({ report }) => report.findings[0] && progressing(report.findings[0]),
   ({ part }, name) =>
     part.attempt && progressing(`${name} was given other content, which its agent may still be applying`),
-  ({ sound }, name) => sound && progressing(`${name} may be ready only by its agent's report on the content before`),
+  ({ healthy }, name) =>
+    healthy && progressing(`${name} may be ready only by its agent's report on the content before`),
 ];
 
-function undoneStanding(
-  undone: Pick<Facts, keyof Undone | "wanted" | "sound">,
-  { staged, hold, stop }: Surroundings,
+function assessUnfinished(
+  unfinished: Pick<Facts, keyof Unfinished | "wanted" | "healthy">,
+  { staged, hold, stop }: DeploymentInputs,
   context: Context,
-): Pick<Standing, "obstacle" | "findings"> {
-  const { deployment, part, wanted, sound } = undone;
+): Pick<Assessment, "obstacle" | "findings"> {
+  const { deployment, part, wanted, healthy } = unfinished;
   const { name, released, applied, paused, offSchedule, ids, errors, since } = deployment;
   const idle = part.movedAt === undefined;
-  const deadline = wanted && !sound && !idle ? stuckAt(undone, context) : Number.POSITIVE_INFINITY;
+  const deadline = wanted && !healthy && !idle ? stuckAt(unfinished, context) : Number.POSITIVE_INFINITY;
   if (!idle) part.stuck ||= context.clock.hasReached(deadline) || undefined;
   // An agent that has stopped as planned leaves its last report, which may be from the middle of a rollout.
   const isPlanned = stop?.health === "suspended" || paused || offSchedule;
-  const report = reportOf(undone, part.stuck || (!isPlanned && context.clock.hasLasted(since)), context);
+  const report = reportOf(unfinished, part.stuck || (!isPlanned && context.clock.hasLasted(since)), context);
 
   const unapplied = !released || !applied ? notApplied(deployment) : undefined;
   const unrestored = staged && part.touched && ids.staged === ids.applied ? notRestored(deployment) : undefined;
@@ -166,21 +163,21 @@ function undoneStanding(
     ...(offSchedule ? [planned("off-schedule", `${name} is outside its cluster's schedule`)] : []),
     ...ownPause(deployment, stop).map((pause) => (unapplied?.health === "suspended" ? unapplied : pause)),
   ];
-  // Assigned, here and below, since a spread would double the time that a look at thousands of clusters takes.
-  const facts: Facts = Object.assign(undone, { staged, hold, stop, report, plans, unrestored, stalled, unapplied });
+  // Object.assign, here and below, since a spread would double the time to judge thousands of clusters.
+  const facts: Facts = Object.assign(unfinished, { staged, hold, stop, report, plans, unrestored, stalled, unapplied });
   const first =
     RULES.reduce<Obstacle | false | undefined>((found, rule) => found || rule(facts, name), undefined) ||
     progressing(`${name} is not ready`);
 
-  // One that was stuck when its agent stopped stays so. An error that is retried has the grace for its clock.
-  const isAtWork = wanted && (idle ? part.stuck : first.verdict !== "blocked");
+  // A deployment that was stuck when its agent stopped stays stuck. A retried error is timed by the grace period instead.
+  const isActive = wanted && (idle ? part.stuck : first.verdict !== "blocked");
   const limit = idle ? 0 : first.verdict === "failing" ? Number.POSITIVE_INFINITY : deadline;
   const down = isDown(facts) ? { bundle: name, since: part.movedAt ?? since ?? context.clock.now } : undefined;
   const findings = new Set([unrestored, ...plans, hold?.finding, ...report.findings, stalled, unapplied]);
   return {
     obstacle: Object.assign(first, {
-      broke: !part.moving && !errors?.dependency,
-      stuckAt: isAtWork ? limit : undefined,
+      regressed: !part.moving && !errors?.dependency,
+      stuckAt: isActive ? limit : undefined,
       down,
     }),
     findings: [...findings].filter((finding) => finding !== undefined),
@@ -192,7 +189,7 @@ function ownPause({ name, paused }: BundleDeployment, stop: Finding | undefined)
   return paused && stop?.type !== "paused" ? [planned("paused", `${name} is paused`)] : [];
 }
 
-/** A pause or a silence. It does not excuse a cluster that has had the content, and did not report it as good. */
+/** A pause or a silent agent. Neither excuses a cluster that got the content, and last reported it as unhealthy. */
 function halted(facts: Facts): Obstacle | undefined {
   const { stop, plans, wanted, report, part } = facts;
   const halt = stop ?? plans[0];
@@ -203,10 +200,13 @@ function halted(facts: Facts): Obstacle | undefined {
   const last = wanted && !isScaling ? report.findings.find(mayBeOwn) : undefined;
   if (!last) return blocked(halt);
   const message = `${halt.message}; its last report: ${last.message}`;
-  return { ...blocked({ ...halt, message, cause: undefined }), unsound: true };
+  return { ...blocked({ ...halt, message, cause: undefined }), unhealthy: true };
 }
 
-/** Workloads of the applied content are in error, have outlasted our patience, or were good and have no replica left. */
+/**
+ * Workloads of the applied content are in error, are past the progress deadline, or were healthy and have no replica
+ * left.
+ */
 function isDown(facts: Facts): boolean {
   const { deployment, part, faults, report } = facts;
   if (!deployment.applied || !report.findings.some((one) => one.type === "not-ready" && isTrouble(one))) return false;

@@ -11,24 +11,24 @@ export function isMember(cluster: Cluster, { namespace, selector }: ClusterGroup
   return namespace === cluster.namespace && !!selector && matches(selector, cluster.labels) && !selectorFault(selector);
 }
 
-function takesGroup({ clusterGroup, clusterGroupSelector }: TargetRule, group: ClusterGroup): boolean {
+function matchesGroup({ clusterGroup, clusterGroupSelector }: TargetRule, group: ClusterGroup): boolean {
   return [group.name, ""].includes(clusterGroup) && matches(clusterGroupSelector ?? [], group.labels);
 }
 
 /** As Fleet matches a rule: against a cluster and one of its groups. A rule without criteria matches nothing. */
-function takes(rule: TargetRule, cluster: Cluster, group: ClusterGroup): boolean {
+function matchesRule(rule: TargetRule, cluster: Cluster, group: ClusterGroup): boolean {
   const { clusterName, clusterSelector } = rule;
   return (
     (clusterName !== "" || clusterSelector !== undefined || namesGroups(rule)) &&
     [cluster.name, displayName(cluster), ""].includes(clusterName) &&
     matches(clusterSelector ?? [], cluster.labels) &&
-    takesGroup(rule, group)
+    matchesGroup(rule, group)
   );
 }
 
 /**
  * Clusters that a Bundle targets through a group, and has no deployment on. Fleet does not process a Bundle again when
- * a group is widened, so its own count of targets lacks them. Any rule that could exclude a cluster does.
+ * a group is widened, so its own count of targets lacks them. A cluster that any `doNotDeploy` rule matches is left out.
  */
 export function overlookedMembers(
   { namespace, targeting }: Bundle,
@@ -42,7 +42,7 @@ export function overlookedMembers(
   const workspaces = [...new Set([namespace, ...deployments.map(({ cluster }) => cluster.namespace)])];
   const groups = workspaces.flatMap((workspace) => store.table(CLUSTER_GROUP).inNamespace(workspace));
   const named = groups.filter((group) =>
-    [...targets, ...restrictions].some((rule) => namesGroups(rule) && takesGroup(rule, group)),
+    [...targets, ...restrictions].some((rule) => namesGroups(rule) && matchesGroup(rule, group)),
   );
   return workspaces
     .flatMap((workspace) => store.table(CLUSTER).inNamespace(workspace))
@@ -50,12 +50,12 @@ export function overlookedMembers(
       ({ deploymentNamespace, deleting }) => deploymentNamespace && !deleting && !deployed.has(deploymentNamespace),
     )
     .flatMap((cluster) => {
-      const anyTakes = (rules: readonly TargetRule[], group: ClusterGroup): boolean =>
-        isMember(cluster, group) && rules.some((rule) => takes(rule, cluster, group));
+      const anyMatches = (rules: readonly TargetRule[], group: ClusterGroup): boolean =>
+        isMember(cluster, group) && rules.some((rule) => matchesRule(rule, cluster, group));
       const group = named.find(
-        (one) => anyTakes(targets, one) && (restrictions.length === 0 || anyTakes(restrictions, one)),
+        (one) => anyMatches(targets, one) && (restrictions.length === 0 || anyMatches(restrictions, one)),
       );
       const exclusions = targets.filter(({ doNotDeploy }) => doNotDeploy);
-      return group && !groups.some((one) => anyTakes(exclusions, one)) ? [{ cluster, group }] : [];
+      return group && !groups.some((one) => anyMatches(exclusions, one)) ? [{ cluster, group }] : [];
     });
 }

@@ -17,7 +17,7 @@ const NOTICE_MS = 15_000;
 const NEVER = Number.POSITIVE_INFINITY;
 
 /** A deployment that is not done. */
-export interface Undone {
+export interface Unfinished {
   readonly deployment: BundleDeployment;
   readonly part: Part;
   readonly cluster: Cluster | undefined;
@@ -25,47 +25,47 @@ export interface Undone {
   readonly faults: readonly BadResource[];
 }
 
-/** When it will have taken longer than an ordinary rollout explains. */
-export function stuckAt(undone: Undone, context: Context): number {
-  const { deployment, part } = undone;
+/** The deployment's progress deadline. */
+export function stuckAt(unfinished: Unfinished, context: Context): number {
+  const { deployment, part } = unfinished;
   const { movedAt = NEVER } = part;
   const { helmTimeoutMs, errors, applied } = deployment;
   if (errors?.dependency && !applied)
     return Math.max(movedAt, dependencyProgress(deployment, context)) + PROGRESS_DEADLINE_MS;
   if (!applied || part.errorOf === "earlier")
-    return isKnownUp(undone, context) ? movedAt + Math.max(STALL_MS, helmTimeoutMs + USUAL_HELM_TIMEOUT_MS) : NEVER;
-  if (!isMoving(undone)) return movedAt + context.graceMs;
-  return mayBeAway(undone, context) ? NEVER : movedAt + Math.max(PROGRESS_DEADLINE_MS, helmTimeoutMs);
+    return isKnownUp(unfinished, context) ? movedAt + Math.max(STALL_MS, helmTimeoutMs + USUAL_HELM_TIMEOUT_MS) : NEVER;
+  if (!isMoving(unfinished)) return movedAt + context.graceMs;
+  return mayBeOffline(unfinished, context) ? NEVER : movedAt + Math.max(PROGRESS_DEADLINE_MS, helmTimeoutMs);
 }
 
 /** It has new content, or all that is not ready is being scaled or restarted. */
-export function isMoving({ part, faults }: Undone): boolean {
+export function isMoving({ part, faults }: Unfinished): boolean {
   return part.moving || (faults.length > 0 && faults.every(isAdjusting));
 }
 
 /** Drops the doubts about a deployment that looks done, once its agent has had the time to say otherwise. */
-export function lapse(part: Part, { clock, graceMs }: Context): void {
+export function expireDoubts(part: Part, { clock, graceMs }: Context): void {
   const hasLasted = (ms: number): boolean => clock.hasReached((part.movedAt ?? NEVER) + ms);
   if (part.attempt && hasLasted(part.attempt.timeoutMs + graceMs)) part.attempt = undefined;
   if (part.staleReady && hasLasted(NOTICE_MS)) part.staleReady = undefined;
 }
 
-/** How long a report may stand that the agent cannot update while Helm is at work. */
-export function frozenLimitMs(undone: Undone, context: Context): number {
-  const { deployment, part } = undone;
-  if (mayBeAway(undone, context)) return NEVER;
+/** How long a stale report is tolerated. The agent cannot update it while Helm runs. */
+export function frozenLimitMs(unfinished: Unfinished, context: Context): number {
+  const { deployment, part } = unfinished;
+  if (mayBeOffline(unfinished, context)) return NEVER;
   return context.graceMs + Math.max(deployment.helmTimeoutMs, part.attempt?.timeoutMs ?? 0, USUAL_HELM_TIMEOUT_MS);
 }
 
-/** A store can switch off at any moment, and that shows only when its next check-in is overdue. */
-function mayBeAway(undone: Undone, context: Context): boolean {
-  return !!undone.cluster && !!allowanceOf(undone.cluster, context) && !isKnownUp(undone, context);
+/** A cluster that may be offline can be switched off at any moment, which shows only when a check-in is overdue. */
+function mayBeOffline(unfinished: Unfinished, context: Context): boolean {
+  return !!unfinished.cluster && !!allowanceOf(unfinished.cluster, context) && !isKnownUp(unfinished, context);
 }
 
-/** Its agent has checked in since Helm's time was up. Where the Cluster is not in sight, that is assumed. */
-function isKnownUp({ deployment, part: { movedAt = NEVER }, cluster }: Undone, context: Context): boolean {
+/** Its agent has checked in since Helm's timeout passed. Assumed if the Cluster cannot be read. */
+function isKnownUp({ deployment, part: { movedAt = NEVER }, cluster }: Unfinished, context: Context): boolean {
   if (!cluster || (cluster.lastSeen ?? 0) >= movedAt + deployment.helmTimeoutMs + context.graceMs) return true;
-  // A timely check-in makes no look, so this asks for one when the next is overdue.
+  // A check-in triggers no evaluation. This call makes the clock requeue when the next one is overdue.
   isLate(cluster, context);
   return false;
 }
@@ -76,17 +76,17 @@ function isAdjusting({ kind, message = "", error }: BadResource): boolean {
   return kind === "GitRepo" || kind === "HelmOp" || /\b[1-9]\d*\/\d|Pending termination/.test(message);
 }
 
-/** The last progress of the deployments for which it waits, through the whole chain. Helm's time counts as progress. */
+/** The last progress of its dependencies, direct or not. One that is being applied gets Helm's timeout on top. */
 function dependencyProgress(deployment: BundleDeployment, { store }: Context): number {
   const chain = new Set([deployment]);
   let progress = 0;
   for (const { namespace, errors } of chain) {
     // The message names them, in words that differ between releases.
     for (const name of (errors?.dependency && errors.deployed?.match(/[\w.-]+/g)) || []) {
-      const awaited = store.table(BUNDLE_DEPLOYMENT).get({ namespace, name });
-      if (!awaited || chain.has(awaited)) continue;
-      chain.add(awaited);
-      const { since = 0, givenAt = 0, applied, helmTimeoutMs } = awaited;
+      const dependency = store.table(BUNDLE_DEPLOYMENT).get({ namespace, name });
+      if (!dependency || chain.has(dependency)) continue;
+      chain.add(dependency);
+      const { since = 0, givenAt = 0, applied, helmTimeoutMs } = dependency;
       progress = Math.max(progress, applied ? since : Math.max(since, givenAt, progress) + helmTimeoutMs);
     }
   }

@@ -6,21 +6,21 @@ import type { ObjectRef } from "../../kube/kind.ts";
 import type { Finding, Obstacle } from "../finding.ts";
 import { clusterOf, stopsOf } from "./cluster.ts";
 import type { Context } from "./context.ts";
-import type { Standing } from "./deployment.ts";
+import type { Assessment } from "./deployment.ts";
 
-/** One cluster's part in a rollout. */
+/** The state of a rollout on one cluster. */
 export interface Placement extends ClusterName {
   readonly cluster: Cluster | undefined;
   readonly deployments: BundleDeployment[];
   readonly findings: Finding[];
-  /** What its deployments put in the way of the wanted revision. */
+  /** Why its deployments do not have the wanted revision live. */
   readonly obstacles: Obstacle[];
-  /** What the Bundles say of it where its deployments are not in sight. */
+  /** Its states in the Bundles' summaries, for deployments that are missing or cannot be read. */
   readonly reportedStates: string[];
-  /** Why nothing moves here. */
+  /** Why nothing can be applied: a pause, or a silent agent. */
   readonly stop: Finding | undefined;
-  /** The least that any of its deployments has. */
-  has: Standing["has"];
+  /** The worst of its deployments': `mix`, then `earlier`, then `wanted`. */
+  has: Assessment["has"];
   /** All of the content that the Bundles now hold is applied here, and in good health. */
   whole: boolean;
   /** The revision that it last applied, where that is known. */
@@ -37,7 +37,7 @@ export function holdBack(placement: Placement, has: Placement["has"] = "earlier"
   return placement;
 }
 
-/** The clusters of one rollout, each made when it is first met. */
+/** The clusters of one rollout, each created on first use. */
 export class Placements {
   readonly #context: Context;
   /** By the namespace of their deployments. */

@@ -2,28 +2,28 @@ import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import { latest } from "../../fleet/message.ts";
 import { type BadResource, LIST_LIMIT } from "../../fleet/resources.ts";
 import { refKey } from "../../kube/kind.ts";
-import { type Finding, generalised, isTrouble, type Obstacle, passing, progressing, trouble } from "../finding.ts";
+import { type Finding, generalised, isTrouble, type Obstacle, progressing, transient, trouble } from "../finding.ts";
 import type { Context } from "./context.ts";
-import { frozenLimitMs, type Undone } from "./patience.ts";
+import { frozenLimitMs, type Unfinished } from "./patience.ts";
 import { resourceFinding } from "./resources.ts";
 
 /** What an agent last said of a deployment. */
 export interface Report {
   readonly findings: readonly Finding[];
-  /** An error of the content that it was given. It counts whether or not the agent is still there. */
+  /** An error of the content that it was given. It counts even if the agent has gone offline. */
   readonly failure: Obstacle | undefined;
-  /** What may clear by itself, or is only left from the content before. */
+  /** A problem that may clear by itself, or is left over from the previous content. */
   readonly delay: Obstacle | undefined;
 }
 
 /** Its agent has applied what it was given, and reports nothing against it. `faults` are the resources that count. */
-export function isSound(deployment: BundleDeployment, faults: readonly BadResource[]): boolean {
-  const { applied, copiesLag, errors } = deployment;
+export function isHealthy(deployment: BundleDeployment, faults: readonly BadResource[]): boolean {
+  const { applied, copyPending, errors } = deployment;
   const error = errors && (errors.installed ?? errors.monitored ?? (errors.dependency ? undefined : errors.deployed));
-  return applied && !copiesLag && error === undefined && isExplained(deployment, faults);
+  return applied && !copyPending && error === undefined && isExplained(deployment, faults);
 }
 
-/** It is ready and unmodified, or all that makes it neither is listed and does not count. */
+/** It is ready and unmodified, or every resource to the contrary is listed and harmless. */
 function isExplained({ ready, nonModified, badResources }: BundleDeployment, faults: readonly BadResource[]): boolean {
   if (ready && nonModified) return true;
   const unready = badResources.filter(({ problem }) => problem === "not ready").length;
@@ -31,22 +31,22 @@ function isExplained({ ready, nonModified, badResources }: BundleDeployment, fau
   return isListed && faults.length === 0;
 }
 
-/** `lasted`: what an ordinary rollout passes through has been so for long enough to be a trouble. */
-export function reportOf(undone: Undone, lasted: boolean, context: Context): Report {
-  const { deployment, part, faults } = undone;
+/** With `lasted`, transient states are past the settle time, and count as troubles. */
+export function reportOf(unfinished: Unfinished, lasted: boolean, context: Context): Report {
+  const { deployment, part, faults } = unfinished;
   const { name, applied, released, ready, errors, since, givenAt, generation, ids } = deployment;
   const error = (message: string): Finding => ({
     ...trouble("deploy-error", `${name}: ${message || "Fleet gives no reason"}`, since),
     cause: `${name}: ${generalised(message, deployment.cluster.name)}`,
   });
-  /** A report is `frozen` while Helm is at work on other content. */
+  /** A report is `frozen` while Helm applies other content, since the agent cannot update it. */
   const retried = (finding: Finding, frozen: boolean): Obstacle => ({
     verdict: "failing",
     finding,
     timed: {
       key: `${finding.type} ${refKey(deployment)} ${ids.given}${frozen ? " frozen" : ""}`,
       from: applied ? since : latest([since, givenAt]),
-      limitMs: frozen ? frozenLimitMs(undone, context) : undefined,
+      limitMs: frozen ? frozenLimitMs(unfinished, context) : undefined,
       ofContent: true,
     },
   });
@@ -54,10 +54,11 @@ export function reportOf(undone: Undone, lasted: boolean, context: Context): Rep
 
   if (applied && errors?.installed !== undefined)
     failures.push({ verdict: "failed", finding: error(errors.installed) });
-  if (errors?.dependency) delays.push(progressing(passing("dependency", `${name}: ${errors.deployed}`, since, lasted)));
+  if (errors?.dependency)
+    delays.push(progressing(transient("dependency", `${name}: ${errors.deployed}`, since, lasted)));
   if (part.errorOf) {
     const predates = part.errorOf !== "given";
-    // One look at objects without their times cannot tell whose error it is.
+    // A single evaluation of objects without managedFields cannot tell which content the error is about.
     const isUndated = context.once && !applied && givenAt === undefined && generation !== 1;
     (predates ? delays : failures).push(retried({ ...error(errors?.deployed ?? ""), predates }, predates || isUndated));
   }
@@ -76,7 +77,7 @@ export function reportOf(undone: Undone, lasted: boolean, context: Context): Rep
   }
   if (applied && !errors && faults.length === 0 && !isExplained(deployment, faults))
     others.push(
-      passing(ready ? "modified" : "not-ready", `${name} is ${ready ? "modified" : "not ready"}`, since, lasted),
+      transient(ready ? "modified" : "not-ready", `${name} is ${ready ? "modified" : "not ready"}`, since, lasted),
     );
 
   const findings = [...[...failures, ...delays].map(({ finding }) => finding), ...others];

@@ -3,7 +3,7 @@ import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import { type BadResource, isMissingJob, LIST_LIMIT, type SummaryEntry } from "../../fleet/resources.ts";
 import { someOf } from "../causes.ts";
 import type { Clock } from "../clock.ts";
-import { type Finding, generalised, passing, trouble } from "../finding.ts";
+import { type Finding, generalised, transient, trouble } from "../finding.ts";
 
 const NONE: readonly BadResource[] = [];
 
@@ -35,7 +35,7 @@ export function resourceFinding(
   const lead = `${bundle}: ${resourceName(resource)} ${state}`;
   const detail = message || someOf(fields);
   return {
-    ...passing(
+    ...transient(
       problem === "not ready" ? "not-ready" : "modified",
       detail ? `${lead}: ${detail}` : lead,
       since,
@@ -45,7 +45,7 @@ export function resourceFinding(
   };
 }
 
-/** What a summary says of deployments that are not in sight. */
+/** The findings in a summary, for deployments that cannot be read. */
 export function summaryFindings(
   bundle: string,
   entry: SummaryEntry,
@@ -56,8 +56,8 @@ export function summaryFindings(
   const lasted = clock.hasLasted(since);
   const resources = badResources.map((resource) => resourceFinding(bundle, resource, since, lasted));
   const text = `${bundle}: ${message || `it is ${state}`}`;
-  if (dependency) return [passing("dependency", text, since, lasted), ...resources];
+  if (dependency) return [transient("dependency", text, since, lasted), ...resources];
   if (message || state === "ErrApplied") return [trouble("deploy-error", text, since), ...resources];
   if (resources.length > 0 || (state !== "NotReady" && state !== "Modified")) return resources;
-  return [passing(state === "Modified" ? "modified" : "not-ready", text, since, lasted)];
+  return [transient(state === "Modified" ? "modified" : "not-ready", text, since, lasted)];
 }

@@ -20,10 +20,10 @@ import {
   isTrouble,
   nearSizeLimit,
   type Obstacle,
-  passing,
   planned,
   progressing,
   shortCommit,
+  transient,
   trouble,
 } from "../finding.ts";
 import { absenceOf, type Subject, sourceOf, subjectOf, type Tables } from "../subject.ts";
@@ -43,7 +43,7 @@ import {
   sourceFindings,
   sourceObstacle,
 } from "./source.ts";
-import { pauseOf, placeUnstaged, type Reach, reachOf, type Survey } from "./targets.ts";
+import { type BundleProgress, pauseOf, placeUnstaged, progressOf, type TargetContext } from "./targets.ts";
 
 /** How far the revision that a source or Bundle wants has come. It is live when nothing has an obstacle. */
 export interface Rollout {
@@ -58,7 +58,7 @@ export interface Rollout {
   readonly pastRevisions: readonly string[];
   /** A digest of what the Bundles hold. A commit that changes no content leaves it as it is. */
   readonly content: string;
-  /** The revision that this content is, if it is wholly one. */
+  /** The revision that all of its Bundles hold, if there is one. */
   readonly carried: string | undefined;
   readonly ref: Followed["ref"];
   /** Its Bundles may hold another commit than they are marked with, until the next poll. */
@@ -67,15 +67,15 @@ export interface Rollout {
   readonly arrived: boolean;
   /** By its record, the wanted revision has gone live with this content. */
   readonly recordedLive: boolean;
-  /** The content had arrived wherever it could by the look before. */
+  /** By the previous evaluation, the rollout of this content had finished wherever it could. */
   readonly settled: boolean;
   /** What keeps the content from its targets, whichever revision it is, and the Bundles that have any of that. */
-  readonly undone: readonly Obstacle[];
-  readonly undoneBundles: ReadonlySet<Bundle>;
-  /** What keeps the wanted revision from its Bundles, and all else that is not about a target. */
+  readonly targetObstacles: readonly Obstacle[];
+  readonly unfinishedBundles: ReadonlySet<Bundle>;
+  /** The obstacles of the source and its Bundles, as opposed to their targets. */
   readonly ownObstacles: readonly Obstacle[];
   readonly children: Children;
-  /** The obstacles and findings that are about no one cluster. */
+  /** The obstacles and findings that belong to no cluster. */
   readonly obstacles: readonly Obstacle[];
   readonly findings: readonly Finding[];
   /** The clusters that count. */
@@ -84,8 +84,8 @@ export interface Rollout {
   readonly targeted: { readonly atLeast: number; readonly atMost: number };
   /** At most this many of `clusters` are no longer targeted, though nothing tells which. */
   readonly surplus: number;
-  /** Why its deployments cannot be seen. It then has only the word of its Bundles, and is never live. */
-  readonly blind: Obstacle | undefined;
+  /** Why its deployments cannot be read. It is then judged by its Bundles' summaries, and is never live. */
+  readonly deploymentsUnseen: Obstacle | undefined;
   readonly jobsUnseen: boolean;
   /** It targets ClusterGroups, and they cannot be seen. */
   readonly groupsUnseen: boolean;
@@ -103,10 +103,10 @@ export function rolloutOf(
 ): Rollout | undefined {
   const { store, clock, before } = context;
   const source = sourceOf(store, subject);
-  const lone = subject.kind === BUNDLE.kind ? store.table(BUNDLE).get(subject) : undefined;
-  if (!source && !lone) return undefined;
-  const bundles = lone
-    ? [lone]
+  const standalone = subject.kind === BUNDLE.kind ? store.table(BUNDLE).get(subject) : undefined;
+  if (!source && !standalone) return undefined;
+  const bundles = standalone
+    ? [standalone]
     : store
         .table(BUNDLE)
         .ownedBy(subject)
@@ -120,71 +120,79 @@ export function rolloutOf(
   const content = digest(remaining.map((bundle) => `${bundle.name} ${bundle.digest}`).join());
   const record = source && statusOf(store, source);
   const wanted = source ? headOf(source, bundles) : { revision: first, label: first };
-  const gate = source && sourceObstacle(source, wanted, bundles, jobs, context);
+  const sourceBlocker = source && sourceObstacle(source, wanted, bundles, jobs, context);
   // A pin that races with a poll leaves the pinned content under the polled commit's label, and Fleet never mends that.
   const isWanted = (entry: HistoryEntry): boolean =>
     entry.content === content && [entry.revision, latestOf(entry)].includes(wanted.revision);
   const isMislabelled =
-    source?.kind === "GitRepo" && source.pin && jobs && !gate && labels.size === 1 && record?.history.some(isWanted);
+    source?.kind === "GitRepo" &&
+    source.pin &&
+    jobs &&
+    !sourceBlocker &&
+    labels.size === 1 &&
+    record?.history.some(isWanted);
   const head = isMislabelled ? { ...wanted, label: first } : wanted;
-  const own = source ? bundlesBehind(source, head, bundles, gate ? undefined : jobs, !gate, context) : [];
+  const own = source
+    ? bundlesBehind(source, head, bundles, sourceBlocker ? undefined : jobs, !sourceBlocker, context)
+    : [];
   const findings = source ? sourceFindings(source, clock) : [];
-  if (source && bundles.length === 0) findings.push(...ownWord(source, clock));
+  if (source && bundles.length === 0) findings.push(...reportedFindings(source, clock));
 
   const [newest] = record?.history ?? [];
   const recordedLive =
     !!newest && wentLive(newest) && latestOf(newest) === head.revision && (newest.content ?? content) === content;
   const settled = before?.content?.digest === content && before.content.settled;
-  // Once this content has been live everywhere, a child's rollouts are its own. To read all of them would be much load.
+  // Once this content has been live everywhere, only children that are not ready count. Reading them all is costly.
   const known = record?.history.find((entry) => entry.content !== undefined);
   const children = new Children(store, judgeChild, known?.content !== content || known.outcome !== "live");
-  const survey: Survey = { ...context, chosen, settled, children, placements: new Placements(context) };
+  const targetContext: TargetContext = { ...context, chosen, settled, children, placements: new Placements(context) };
 
   // Fleet must have processed each Bundle, and each of its targets must be done.
   const orphans = source ? orphansOf(subject, bundles, store) : [];
-  placeUnstaged(orphans, undefined, survey);
+  placeUnstaged(orphans, undefined, targetContext);
   if (orphans[0])
     own.push(progressing(stuckDeletions(orphans, clock)[0] ?? `the deployments of ${orphans[0].name} have no Bundle`));
-  const reaches = new Map<Bundle, Reach>();
+  const progressByBundle = new Map<Bundle, BundleProgress>();
   const unplaced: Obstacle[] = [];
   for (const bundle of bundles) {
     const deployments = store.table(BUNDLE_DEPLOYMENT).ownedBy(subjectOf(BUNDLE.kind, bundle));
-    const unready = unprocessed(bundle, clock);
+    const bundleObstacle = unprocessed(bundle, clock);
     findings.push(...bundleFindings(bundle, source), ...(bundle.deletion ? [] : stuckDeletions(deployments, clock)));
-    if (unready) {
+    if (bundleObstacle) {
       // Fleet reports a range that awaits its poll as the Bundle's error.
-      if (!source || !awaitsVersion(source, bundles)) own.push(unready);
-      placeUnstaged(deployments, bundle, survey);
+      if (!source || !awaitsVersion(source, bundles)) own.push(bundleObstacle);
+      placeUnstaged(deployments, bundle, targetContext);
       continue;
     }
-    const reach = reachOf(bundle, deployments, survey);
-    reaches.set(bundle, reach);
-    if (gate || revisionOf(bundle) !== head.label) continue;
-    for (const [obstacle, placement] of reach.obstacles) (placement?.obstacles ?? unplaced).push(obstacle);
+    const progress = progressOf(bundle, deployments, targetContext);
+    progressByBundle.set(bundle, progress);
+    if (sourceBlocker || revisionOf(bundle) !== head.label) continue;
+    for (const [obstacle, placement] of progress.obstacles) (placement?.obstacles ?? unplaced).push(obstacle);
   }
 
   // There must be a target.
-  const processed = orphans.length === 0 && reaches.size === bundles.length && labels.size === 1;
-  const current = processed && !gate && first === head.label;
-  const open = current && bundles.some(({ desiredReady }) => desiredReady > 0);
-  if (current && !open) own.push(noTargets(source, bundles));
+  const processed = orphans.length === 0 && progressByBundle.size === bundles.length && labels.size === 1;
+  const current = processed && !sourceBlocker && first === head.label;
+  const canBeLive = current && bundles.some(({ desiredReady }) => desiredReady > 0);
+  if (current && !canBeLive) own.push(noTargets(source, bundles));
 
-  const incomplete = [...reaches.values()].filter(({ missing }) => missing > 0);
+  const incomplete = [...progressByBundle.values()].filter(({ missing }) => missing > 0);
   const counted = new Set(chosen);
-  const clusters = survey.placements.all().filter(({ cluster }) => !chosen || (cluster && counted.has(cluster)));
+  const clusters = targetContext.placements.all().filter(({ cluster }) => !chosen || (cluster && counted.has(cluster)));
   for (const placement of clusters) {
     if (!incomplete.every(({ present }) => present.has(placement))) holdBack(placement);
-    placement.live = placement.whole && open;
+    placement.live = placement.whole && canBeLive;
     placement.suspended = placement.obstacles.length > 0 && placement.obstacles.every(isPlanned);
   }
 
   const ref = source && refOf(source, before?.ref);
   const unpolled = !!source && isUnpolled(source, ref);
-  const carried = unpolled ? undefined : carriedBy(remaining, source, head, jobs, gate);
-  const undone = [...reaches].filter(([, reach]) => reach.obstacles.length > 0);
+  const carried = unpolled ? undefined : carriedBy(remaining, source, head, jobs, sourceBlocker);
+  const unfinished = [...progressByBundle].filter(([, progress]) => progress.obstacles.length > 0);
   const obstacles = [...own, ...unplaced];
   const absence = absenceOf(store, BUNDLE_DEPLOYMENT);
-  const blind = absence === undefined ? undefined : progressing(`its deployments cannot be seen: ${absence}`);
+  const deploymentsUnseen =
+    absence === undefined ? undefined : progressing(`its deployments cannot be seen: ${absence}`);
   return {
     subject,
     source,
@@ -199,21 +207,23 @@ export function rolloutOf(
     arrived: carried === head.revision,
     recordedLive,
     settled,
-    undone: [
-      ...undone.flatMap(([, reach]) => reach.obstacles.map(([obstacle]) => obstacle)),
+    targetObstacles: [
+      ...unfinished.flatMap(([, progress]) => progress.obstacles.map(([obstacle]) => obstacle)),
       ...own.filter(({ finding }) => finding.type === "bundle-error"),
     ],
-    undoneBundles: new Set(undone.map(([bundle]) => bundle)),
-    ownObstacles: gate ? [gate] : own,
+    unfinishedBundles: new Set(unfinished.map(([bundle]) => bundle)),
+    ownObstacles: sourceBlocker ? [sourceBlocker] : own,
     children,
-    obstacles: gate ? [gate] : [...obstacles, ...(blind ? [blind] : [])],
-    findings: [...findings, ...[...(gate ? [gate] : []), ...obstacles].map(({ finding }) => finding)],
+    obstacles: sourceBlocker ? [sourceBlocker] : [...obstacles, ...(deploymentsUnseen ? [deploymentsUnseen] : [])],
+    findings: [...findings, ...[...(sourceBlocker ? [sourceBlocker] : []), ...obstacles].map(({ finding }) => finding)],
     clusters,
     targeted: chosen
       ? { atLeast: clusters.length, atMost: clusters.length }
       : targetedBy(source, bundles, clusters, incomplete),
-    surplus: chosen ? 0 : [...reaches.values()].reduce((total, { missing }) => total + Math.max(-missing, 0), 0),
-    blind,
+    surplus: chosen
+      ? 0
+      : [...progressByBundle.values()].reduce((total, { missing }) => total + Math.max(-missing, 0), 0),
+    deploymentsUnseen,
     groupsUnseen: bundles.some(({ targeting }) => targeting) && absenceOf(store, CLUSTER_GROUP) !== undefined,
     jobsUnseen: source?.kind === "GitRepo" && jobs === undefined,
   };
@@ -230,15 +240,15 @@ function carriedBy(
   source: Source | undefined,
   head: Head,
   jobs: Jobs,
-  gate: Obstacle | undefined,
+  sourceBlocker: Obstacle | undefined,
 ): string | undefined {
   const [label, other] = new Set(bundles.map(revisionOf));
   const isPending = ({ unprocessed, observed, error }: Bundle): boolean => (unprocessed || !observed) && !error;
   if (label === undefined || other !== undefined || bundles.some(isPending)) return undefined;
   if (source && (ignoresRevision(source) || awaitsVersion(source, bundles))) return undefined;
-  if (label === head.label) return gate ? undefined : head.revision;
+  if (label === head.label) return sourceBlocker ? undefined : head.revision;
   // The content of an edited pin went out under the label before.
-  if (source?.pollsApart && source.pin) return undefined;
+  if (source?.pollsSeparately && source.pin) return undefined;
   return jobs?.some(({ commit, state }) => commit === label && state !== "succeeded") ? undefined : label;
 }
 
@@ -251,7 +261,7 @@ function noTargets(source: Source | undefined, bundles: readonly Bundle[]): Obst
   );
 }
 
-/** Once its Job is seen to be gone, a GitRepo's Bundles should all be at its head. */
+/** Once its Job has ended, all of a GitRepo's Bundles should have its latest commit. */
 function bundlesBehind(
   source: Source,
   head: Head,
@@ -260,8 +270,8 @@ function bundlesBehind(
   due: boolean,
   { store, clock }: Context,
 ): Obstacle[] {
-  // Early Fleets make the Job after the status has moved.
-  const overdue = source.kind === "GitRepo" && jobs !== undefined && !bundles.some(({ early }) => early);
+  // Up to 0.9, Fleet creates the Job after it has updated the status.
+  const overdue = source.kind === "GitRepo" && jobs !== undefined && !bundles.some(({ legacy }) => legacy);
   const lacking = (type: "no-bundles" | "bundle-behind", message: string, name: string): Obstacle => {
     if (overdue)
       return failing(
@@ -269,18 +279,18 @@ function bundlesBehind(
         name,
         latest([source.editedAt, ...bundles.map(({ editedAt }) => editedAt)]),
       );
-    const untaken = due && source.kind === "HelmOp" && clock.hasStalled(source.editedAt);
+    const isStalled = due && source.kind === "HelmOp" && clock.hasStalled(source.editedAt);
     return progressing(
-      untaken
+      isStalled
         ? trouble("stalled", `${message}, and no error says why`, source.editedAt)
-        : passing(type, message, undefined, false),
+        : transient(type, message, undefined, false),
     );
   };
 
   if (bundles.length === 0 && due) {
     const absence = absenceOf(store, BUNDLE);
-    const untaken = source.updatedAt === undefined && clock.hasStalled(source.editedAt);
-    return [absence && !untaken ? progressing(absence) : lacking("no-bundles", "it has no Bundle", "source")];
+    const isStalled = source.updatedAt === undefined && clock.hasStalled(source.editedAt);
+    return [absence && !isStalled ? progressing(absence) : lacking("no-bundles", "it has no Bundle", "source")];
   }
   if (head.label === "" || awaitsVersion(source, bundles)) return [];
   return bundles
@@ -292,8 +302,8 @@ function bundlesBehind(
     });
 }
 
-/** A source whose Bundles are not in sight, as when it was saved alone, has only its own status to go by. */
-function ownWord({ reported: { entries, since } }: Source, clock: Clock): Finding[] {
+/** The findings in a source's own status, for when it has no Bundles to read, as when it was saved alone. */
+function reportedFindings({ reported: { entries, since } }: Source, clock: Clock): Finding[] {
   return entries.flatMap((entry) => summaryFindings(entry.name || "its status", entry, since, clock));
 }
 
@@ -324,7 +334,7 @@ function targetedBy(
   source: Source | undefined,
   bundles: readonly Bundle[],
   clusters: readonly Placement[],
-  incomplete: readonly Reach[],
+  incomplete: readonly BundleProgress[],
 ): Rollout["targeted"] {
   const counts =
     bundles.length > 0 ? bundles.map(({ desiredReady }) => desiredReady) : [source?.reported.clusters ?? 0];

@@ -7,7 +7,6 @@ import { type Fault, latest } from "../../fleet/message.ts";
 import type { Source } from "../../fleet/source.ts";
 import type { Clock } from "../clock.ts";
 import {
-  awaited,
   blocked,
   deleting,
   type Finding,
@@ -19,6 +18,7 @@ import {
   progressing,
   shortCommit,
   trouble,
+  waitingForFleet,
 } from "../finding.ts";
 import type { Context } from "./context.ts";
 import { bareVersion, isExactVersion, isInRange, isSameVersion } from "./version.ts";
@@ -49,8 +49,8 @@ export function pinnedTag(source: Source): string | undefined {
 
 /** Its tag may have been edited since the last poll, and so its commit may be that of the tag before. */
 export function isRetagged(source: Source): boolean {
-  const { pollsApart, pinnedAt = 0, polledAt = pinnedAt } = source;
-  return pinnedTag(source) !== undefined && pollsApart && pinnedAt > polledAt;
+  const { pollsSeparately, pinnedAt = 0, polledAt = pinnedAt } = source;
+  return pinnedTag(source) !== undefined && pollsSeparately && pinnedAt > polledAt;
 }
 
 /** What a GitRepo follows, and when that was last seen to change. */
@@ -59,10 +59,10 @@ export function refOf({ repo, branch, pin, editedAt }: Source, before: Followed[
   return before?.digest === ref ? before : { digest: ref, editedAt: before && editedAt };
 }
 
-/** An edit of what it follows is deployed at once, under the commit of the last poll. Only the next poll names its own. */
+/** An edit of the repo, branch or tag is deployed at once, labelled with the last poll's commit until the next poll. */
 export function isUnpolled(source: Source, ref: Followed["ref"]): boolean {
-  const { pollsApart, polledAt = Infinity } = source;
-  return isRetagged(source) || (pollsApart && !isPinnedExactly(source) && polledAt < (ref?.editedAt ?? 0));
+  const { pollsSeparately, polledAt = Infinity } = source;
+  return isRetagged(source) || (pollsSeparately && !isPinnedExactly(source) && polledAt < (ref?.editedAt ?? 0));
 }
 
 /** Fleet polls `spec.revision` but clones `spec.branch`, and labels what it cloned with what it polled. */
@@ -91,7 +91,7 @@ export function headOf(source: Source, bundles: readonly Bundle[]): Head {
   }
   if (!isPinnedExactly(source)) return { revision: source.head, label: source.head };
   // The Job of an edit clones the pinned commit at once, and labels it with the commit of the last poll.
-  return { revision: source.pin, label: (source.pollsApart && source.commit) || source.pin };
+  return { revision: source.pin, label: (source.pollsSeparately && source.commit) || source.pin };
 }
 
 function fault(
@@ -131,14 +131,14 @@ function jobFailure(source: Source, jobs: Jobs, clock: Clock): Obstacle | undefi
     .sort((a, b) => (a.createdAt ?? 0) - (b.createdAt ?? 0))
     .at(-1);
   if (job ? job.state !== "failed" : !source.jobFailed) return undefined;
-  // Until the GitRepo has learnt of the failure its Stalled condition is an older one, and a failed poll takes it over.
+  // The Stalled condition is stale until the GitRepo reports the failure, and a failed poll overwrites it.
   const text = source.jobFailed && source.stalled?.message !== source.pollFault?.message ? source.stalled : undefined;
   const found = fault("job-failed", "the git Job failed", source, text);
   const finding = { ...found, since: job?.failedAt ?? found.since };
-  // The cause reaches the GitRepo a moment after the Job fails, and a failure is told only once.
+  // The cause reaches the GitRepo a moment after the Job fails, and a failure is notified only once, so wait for it.
   if (!source.jobFailed && !clock.guessed)
     return { verdict: "failing", finding, timed: { key: "job cause", from: finding.since, limitMs: CAUSE_MS } };
-  // With no Job to show for it, the status may be left from an earlier commit.
+  // Without a matching Job, the status may be left over from an earlier commit.
   return job || !jobs
     ? { verdict: "failed", finding }
     : failing(finding, "source", latest([finding.since, source.editedAt]));
@@ -164,17 +164,17 @@ export function pollObstacle(source: Source): Obstacle | undefined {
 
 function gitObstacle(source: Source, { revision, label }: Head, jobs: Jobs, context: Context): Obstacle | undefined {
   const { clock, timers, before } = context;
-  if (revision === "") return pollObstacle(source) ?? awaited("find a commit", source.editedAt, clock);
-  if (source.unprocessed) return awaited("process an edit of the GitRepo", source.editedAt, clock);
+  if (revision === "") return pollObstacle(source) ?? waitingForFleet("find a commit", source.editedAt, clock);
+  if (source.unprocessed) return waitingForFleet("process an edit of the GitRepo", source.editedAt, clock);
   if (source.commit !== label) {
-    // Of the objects, only a pin tells when its commit came to be wanted. Later commits do not start the time again.
+    // The objects date a wanted commit only if it is pinned. Later commits do not restart the timer.
     const wantedAt = isPinnedExactly(source)
       ? source.editedAt
       : before?.revision === revision
         ? before.wantedAt
         : undefined;
     const since = timers.since(`job after ${shortCommit(source.commit)}`, wantedAt);
-    return awaited(`start the git Job for ${shortCommit(revision)}`, since, clock);
+    return waitingForFleet(`start the git Job for ${shortCommit(revision)}`, since, clock);
   }
   // An older commit's Job can run on, and relabel the Bundles.
   const running = jobs?.find(({ state }) => state === "running");
@@ -189,7 +189,7 @@ function lacksEdit({ settings, editedAt = Infinity }: Source, [bundle]: readonly
   return bundle !== undefined && bundle.settings !== settings && editedAt >= (bundle.editedAt ?? 0);
 }
 
-/** What keeps the head from being written into Bundles. The first that fits decides, whatever the Bundles say. */
+/** Why the wanted revision is not yet in the Bundles. The first match decides, whatever the Bundles' status says. */
 export function sourceObstacle(
   source: Source,
   head: Head,
@@ -203,14 +203,15 @@ export function sourceObstacle(
   const refused = refusal(source);
   if (refused) return refused;
   if (source.kind === "GitRepo") return gitObstacle(source, head, jobs, context);
-  if (lacksEdit(source, bundles)) return awaited("hand an edit of the HelmOp to its Bundle", source.editedAt, clock);
+  if (lacksEdit(source, bundles))
+    return waitingForFleet("hand an edit of the HelmOp to its Bundle", source.editedAt, clock);
   if (!awaitsVersion(source, bundles)) return undefined;
   const editedAt = latest([source.editedAt, bundles[0]?.editedAt, bundles[0]?.since]);
   const pollAt = editedAt && editedAt + (source.pollIntervalMs ?? 0);
-  return pollObstacle(source) ?? awaited("choose a chart version in its range", pollAt, clock);
+  return pollObstacle(source) ?? waitingForFleet("choose a chart version in its range", pollAt, clock);
 }
 
-/** What there is to say of the source itself, though its head may be live. */
+/** Findings about the source itself, which do not keep its revision from being live. */
 export function sourceFindings(source: Source, clock: Clock): Finding[] {
   return [
     pollFailed(source),

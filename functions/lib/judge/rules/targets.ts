@@ -6,28 +6,37 @@ import { latest } from "../../fleet/message.ts";
 import { clusterIn } from "../../fleet/resources.ts";
 import { Store } from "../../store/store.ts";
 import { STALL_MS } from "../clock.ts";
-import { awaited, blocked, deleting, type Finding, type Obstacle, pending, planned, progressing } from "../finding.ts";
+import {
+  blocked,
+  deleting,
+  type Finding,
+  type Obstacle,
+  pending,
+  planned,
+  progressing,
+  waitingForFleet,
+} from "../finding.ts";
 import { absenceOf, subjectOf } from "../subject.ts";
 import { holdsOf, isClean, targetsOutsidePartitions, unprocessed, withoutLeftovers } from "./bundle.ts";
 import { Children } from "./children.ts";
 import { stopsOf } from "./cluster.ts";
 import type { Context } from "./context.ts";
-import { type RolloutContext, standingOf, surroundingsIn } from "./deployment.ts";
+import { assess, inputsIn, type RolloutContext } from "./deployment.ts";
 import { overlookedMembers } from "./groups.ts";
 import { holdBack, type Placement, type Placements } from "./placements.ts";
 import { summaryFindings } from "./resources.ts";
 
-export interface Survey extends RolloutContext {
+export interface TargetContext extends RolloutContext {
   readonly placements: Placements;
   /** The clusters that count, where not all do. */
   readonly chosen: readonly Cluster[] | undefined;
 }
 
 /** How far one Bundle has reached its targets. */
-export interface Reach {
-  /** What keeps it from each cluster, or from no one cluster. */
+export interface BundleProgress {
+  /** Each with its cluster, if it has one. */
   readonly obstacles: (readonly [Obstacle, Placement?])[];
-  /** Its targets less its deployments. Below zero where some deployments have outlived their targeting. */
+  /** Targets minus deployments. Negative if some deployments are no longer targeted. */
   readonly missing: number;
   /** The clusters on which it has a deployment. */
   readonly present: ReadonlySet<Placement>;
@@ -41,63 +50,66 @@ export function pauseOf({ paused, name }: Bundle): Finding | undefined {
 export function placeUnstaged(
   deployments: readonly BundleDeployment[],
   bundle: Bundle | undefined,
-  survey: Survey,
+  context: TargetContext,
 ): void {
   const pause = bundle && pauseOf(bundle);
   for (const deployment of deployments.filter(({ deletion }) => !deletion)) {
-    const placement = survey.placements.add(deployment);
+    const placement = context.placements.add(deployment);
     const { cluster, stop } = placement;
-    const { findings, has } = standingOf(deployment, { bundle, cluster, staged: false, stop: pause ?? stop }, survey);
+    const { findings, has } = assess(deployment, { bundle, cluster, staged: false, stop: pause ?? stop }, context);
     holdBack(placement, has).findings.push(...findings);
   }
 }
 
-/** Places the deployments of a Bundle that Fleet has processed. */
-export function reachOf(bundle: Bundle, all: readonly BundleDeployment[], survey: Survey): Reach {
-  const { clock, placements } = survey;
+/** Assesses the deployments of a Bundle that Fleet has processed, and adds each to its cluster. */
+export function progressOf(bundle: Bundle, all: readonly BundleDeployment[], context: TargetContext): BundleProgress {
+  const { clock, placements } = context;
   const deployments = withoutLeftovers(
     bundle,
     all.filter(({ deletion }) => !deletion),
   );
-  const [pause, surroundingsOf] = [pauseOf(bundle), surroundingsIn(bundle, deployments, clock)];
+  const [pause, inputsOf] = [pauseOf(bundle), inputsIn(bundle, deployments, clock)];
   const present = new Set<Placement>();
-  const undone: [Obstacle, Placement][] = [];
+  const unfinished: [Obstacle, Placement][] = [];
   for (const deployment of deployments) {
     const placement = placements.add(deployment);
-    const surroundings = surroundingsOf(deployment, placement.cluster, pause ?? placement.stop);
-    const { obstacle, findings, has } = standingOf(deployment, surroundings, survey);
+    const inputs = inputsOf(deployment, placement.cluster, pause ?? placement.stop);
+    const { obstacle, findings, has } = assess(deployment, inputs, context);
     present.add(placement);
     placement.findings.push(...findings);
-    if (obstacle) undone.push([obstacle, holdBack(placement, has)]);
+    if (obstacle) unfinished.push([obstacle, holdBack(placement, has)]);
   }
 
   const missing = bundle.desiredReady - deployments.length;
   if (missing > 0)
-    return { obstacles: [...undone, ...missingTargets(bundle, missing, present, survey)], missing, present };
-  const overlooked = overlookedTargets(bundle, deployments, survey);
-  // A deployment can outlive its targeting, so enough of them being done is all that can be asked.
-  if (isClean(bundle) && deployments.length - undone.length >= bundle.desiredReady)
+    return { obstacles: [...unfinished, ...missingTargets(bundle, missing, present, context)], missing, present };
+  const overlooked = overlookedTargets(bundle, deployments, context);
+  // Some deployments may no longer be targeted, so it is enough that as many are done as there are targets.
+  if (isClean(bundle) && deployments.length - unfinished.length >= bundle.desiredReady)
     return { obstacles: overlooked, missing, present };
-  const own = undone.length > 0 ? undone : [[uncounted(bundle, deployments, survey)] as const];
+  const own = unfinished.length > 0 ? unfinished : [[staleCounts(bundle, deployments, context)] as const];
   return { obstacles: [...own, ...overlooked], missing, present };
 }
 
-/** Every deployment is done, and the Bundle does not say so. */
-function uncounted(
+/** Every deployment is done, but the Bundle's counts are stale. */
+function staleCounts(
   bundle: Bundle,
   deployments: readonly BundleDeployment[],
-  { clock, store, graceMs }: Survey,
+  { clock, store, graceMs }: TargetContext,
 ): Obstacle {
   const outside = targetsOutsidePartitions(bundle) > 0 ? holdsOf(bundle, clock).unstaged : undefined;
   if (outside) return blocked(outside);
   // Fleet does not count again after a commit and its revert while an agent was away, and it can miss quick agents'
-  // reports. An agent that is still applying the reverted commit looks the same until Helm's time is up.
-  const isAway =
-    !deployments.every(({ answered }) => answered) &&
+  // reports. An agent that is still applying the reverted commit looks the same until Helm's timeout.
+  const wasOffline =
+    !deployments.every(({ reportedSinceSpec }) => reportedSinceSpec) &&
     bundle.nonReadyTargets.some(
       ({ name }) => (store.table(CLUSTER).get(clusterIn(name))?.lastSeen ?? 0) < (bundle.since ?? 0),
     );
-  const extraMs = deployments.reduce((most, { helmTimeoutMs }) => Math.max(most, helmTimeoutMs), isAway ? STALL_MS : 0);
+  const extraMs = deployments.reduce(
+    (most, { helmTimeoutMs }) => Math.max(most, helmTimeoutMs),
+    wasOffline ? STALL_MS : 0,
+  );
   const from = latest([bundle.since, bundle.editedAt, ...deployments.map(({ since }) => since)]);
   const finding = pending(`Bundle ${bundle.name} does not count all of its targets as ready yet`);
   return {
@@ -110,11 +122,11 @@ function uncounted(
 function overlookedTargets(
   bundle: Bundle,
   deployments: readonly BundleDeployment[],
-  { store, clock, placements }: Survey,
+  { store, clock, placements }: TargetContext,
 ): [Obstacle, Placement][] {
   return overlookedMembers(bundle, deployments, store).map(({ cluster, group }) => {
     const placement = placements.named(cluster);
-    const obstacle = awaited(
+    const obstacle = waitingForFleet(
       `deploy ${bundle.name} to this member of the group ${group.name} (a forced update makes it look)`,
       latest([group.editedAt, cluster.editedAt]),
       clock,
@@ -124,14 +136,14 @@ function overlookedTargets(
   });
 }
 
-/** Targets with no deployment in sight. The Bundle's summary names the first ten that are not Ready. */
+/** Targets whose deployment is missing or cannot be read. The Bundle's summary names the first ten that are not Ready. */
 function missingTargets(
   bundle: Bundle,
   missing: number,
   present: ReadonlySet<Placement>,
-  survey: Survey,
-): Reach["obstacles"] {
-  const { store, clock, placements, chosen } = survey;
+  context: TargetContext,
+): BundleProgress["obstacles"] {
+  const { store, clock, placements, chosen } = context;
   const { name, desiredReady, since } = bundle;
   const unseen = absenceOf(store, BUNDLE_DEPLOYMENT) !== undefined;
   if (unseen && isClean(bundle) && bundle.modified === 0) return [];
@@ -164,7 +176,10 @@ function missingTargets(
   ];
 }
 
-/** What is wrong with one deployment, judged by its Bundle where that is in sight. Its cluster's own state is left out. */
+/**
+ * What is wrong with one deployment, judged against its Bundle if that can be read. Its cluster's own state is left
+ * out.
+ */
 export function deploymentFindings(deployment: BundleDeployment, cluster: Cluster, outer: Context): Finding[] {
   const { store, clock } = outer;
   const context = { ...outer, settled: false, children: new Children(new Store(), () => undefined, false) };
@@ -172,14 +187,15 @@ export function deploymentFindings(deployment: BundleDeployment, cluster: Cluste
   const bundle = store.table(BUNDLE).get({ namespace, name });
   const [stop] = stopsOf(cluster, context);
   if (deployment.deletion) return [deleting(deployment.name, deployment.deletion, clock)];
-  if (!bundle) return [...standingOf(deployment, { bundle, cluster, staged: true, stop }, context).findings];
+  if (!bundle) return [...assess(deployment, { bundle, cluster, staged: true, stop }, context).findings];
 
-  const [pause, unready] = [pauseOf(bundle), unprocessed(bundle, clock)];
-  const beside = store.table(BUNDLE_DEPLOYMENT).ownedBy(subjectOf(BUNDLE.kind, bundle));
-  const surroundings = unready
+  const [pause, bundleObstacle] = [pauseOf(bundle), unprocessed(bundle, clock)];
+  const siblings = store.table(BUNDLE_DEPLOYMENT).ownedBy(subjectOf(BUNDLE.kind, bundle));
+  const inputs = bundleObstacle
     ? { bundle, cluster, staged: false, stop }
-    : surroundingsIn(bundle, beside, clock)(deployment, cluster, pause ?? stop);
-  const { obstacle, findings } = standingOf(deployment, surroundings, context);
-  const step = findings.length === 0 && !unready && obstacle?.finding.type === "pending" ? obstacle.finding : undefined;
-  return [...findings, ...[unready?.finding, pause, step].filter((finding) => finding !== undefined)];
+    : inputsIn(bundle, siblings, clock)(deployment, cluster, pause ?? stop);
+  const { obstacle, findings } = assess(deployment, inputs, context);
+  const step =
+    findings.length === 0 && !bundleObstacle && obstacle?.finding.type === "pending" ? obstacle.finding : undefined;
+  return [...findings, ...[bundleObstacle?.finding, pause, step].filter((finding) => finding !== undefined)];
 }

@@ -4,47 +4,47 @@ import type { Clone } from "./clone.ts";
 
 const RETRY_MS = 10_000;
 
-/** Whether a commit holds another. It is `pending` while git is at work on a first answer. */
+/** Whether a commit descends from another. It is `pending` until git's first answer. */
 export type Descent = boolean | "pending" | { readonly failure: string };
 
-interface Inquiry {
+interface Query {
   descent: Descent;
   retryAt: number;
-  patience?: Promise<void>;
+  firstAnswer?: Promise<void>;
 }
 
-/** Asks git in the background, so that a slow origin holds up no look at the cluster. */
+/** Asks git in the background, so that a slow origin does not delay reading the cluster. */
 export class Ancestry {
   readonly #clone: Pick<Clone, "descendsFrom">;
-  readonly #patienceMs: number;
-  readonly #inquiries = new Map<string, Inquiry>();
+  readonly #timeoutMs: number;
+  readonly #queries = new Map<string, Query>();
 
-  /** All who ask one question wait `patienceMs` between them. */
-  constructor(clone: Pick<Clone, "descendsFrom">, patienceMs: number) {
+  /** All calls with the same arguments share one timeout of `timeoutMs`. */
+  constructor(clone: Pick<Clone, "descendsFrom">, timeoutMs: number) {
     this.#clone = clone;
-    this.#patienceMs = patienceMs;
+    this.#timeoutMs = timeoutMs;
   }
 
   /** The latest answer. A failure stands until a later try has ended. */
   async of(commit: string, ancestor: string): Promise<Descent> {
     const key = JSON.stringify([commit, ancestor]);
-    const inquiry = this.#inquiries.get(key) ?? { descent: "pending", retryAt: 0 };
-    this.#inquiries.set(key, inquiry);
-    if (Date.now() >= inquiry.retryAt) {
-      const asking = this.#ask(inquiry, commit, ancestor);
-      inquiry.patience ??= allow(this.#patienceMs, asking);
+    const query = this.#queries.get(key) ?? { descent: "pending", retryAt: 0 };
+    this.#queries.set(key, query);
+    if (Date.now() >= query.retryAt) {
+      const asking = this.#ask(query, commit, ancestor);
+      query.firstAnswer ??= allow(this.#timeoutMs, asking);
     }
-    await inquiry.patience;
-    return inquiry.descent;
+    await query.firstAnswer;
+    return query.descent;
   }
 
-  async #ask(inquiry: Inquiry, commit: string, ancestor: string): Promise<void> {
-    inquiry.retryAt = Infinity;
+  async #ask(query: Query, commit: string, ancestor: string): Promise<void> {
+    query.retryAt = Infinity;
     try {
-      inquiry.descent = await this.#clone.descendsFrom(commit, ancestor);
+      query.descent = await this.#clone.descendsFrom(commit, ancestor);
     } catch (error) {
-      inquiry.descent = { failure: messageOf(error) };
-      inquiry.retryAt = Date.now() + RETRY_MS;
+      query.descent = { failure: messageOf(error) };
+      query.retryAt = Date.now() + RETRY_MS;
     }
   }
 }

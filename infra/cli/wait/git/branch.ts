@@ -11,7 +11,7 @@ interface CiSystem {
   /** The values of `branch` that are branches, with the name as the first group. */
   readonly form: RegExp;
   readonly commit: string;
-  /** Tells the job's clone from another where `commit` is no hash. */
+  /** Identifies the job's own clone when `commit` is not a hash. */
   readonly repository?: string;
   /** Variables whose value can show that the job was not started for that branch. */
   readonly unless?: Readonly<Record<string, RegExp>>;

@@ -55,7 +55,7 @@ export function gitIn(dir: string, signal: AbortSignal, settings: NodeJS.Process
       }
     };
     const stop = (): void => {
-      // At our exit there is no time to see whether a gentler signal was heeded.
+      // The process is exiting, and cannot wait for SIGTERM to work.
       kill("SIGKILL");
       // A daemon that git started, such as ssh's master, may hold the pipes open.
       for (const stream of [child.stdout, child.stderr]) stream.destroy();

@@ -49,7 +49,7 @@ export class Mirror {
     const folder = mkdtempSync(join(tmpdir(), "fleet-status-git-"));
     const writers = sharedAbortController();
     signal.addEventListener("abort", () => {
-      // First, or git could write the folder anew.
+      // Stop git first, or it could create the folder again.
       writers.abort(signal.reason);
       rmSync(folder, { recursive: true, force: true, maxRetries: 3 });
     });
@@ -58,7 +58,7 @@ export class Mirror {
     const bare = gitIn(top, writers.signal, where);
     const format = await required(clone(["rev-parse", "--show-object-format"]));
     await required(bare(["init", "--quiet", "--bare", "--template=", `--object-format=${format}`]));
-    // A shallow clone's objects would pass for whole histories, and so cannot be borrowed.
+    // A shallow clone cannot be an alternate, as git would take its history to be complete.
     const shallow = await isShallow(clone);
     if (!shallow) {
       const objects = await required(clone(["rev-parse", "--path-format=absolute", "--git-path", "objects"]));
@@ -109,7 +109,10 @@ async function required(running: Promise<GitResult>): Promise<string> {
   return result.stdout;
 }
 
-/** The clone's, with its includes. Those that the mirror reads anyway are left out, or a header would be sent twice. */
+/**
+ * The clone's access settings, with its includes. Those that the mirror reads anyway are left out, or a header would
+ * be sent twice.
+ */
 async function accessSettings(clone: Git, mirror: Git): Promise<Setting[]> {
   const list = async (git: Git): Promise<RegExpExecArray[]> => [
     ...(await required(git(["config", "--list", "--show-origin", "-z"]))).matchAll(
