@@ -88,7 +88,10 @@ export function jobsAmong(resources: readonly unknown[]): readonly string[] {
   return jobs.length === 0 ? NO_JOBS : intern(jobs.map(({ namespace, name }) => `${namespace}/${name}`));
 }
 
-/** A GitRepo or HelmOp among a deployment's resources. It lies on that deployment's cluster, which need not be ours. */
+/**
+ * A GitRepo or HelmOp among a deployment's resources. It is on that deployment's cluster, which may not be the
+ * management cluster.
+ */
 export interface DeployedSource {
   readonly kind: string;
   readonly namespace: string;
@@ -128,7 +131,9 @@ export function clusterIn(entryName: string): { namespace: string; name: string 
 
 /** Whether an apply error only says that another Bundle is not ready, or not there yet. */
 export function isAboutDependency(message: string): boolean {
-  return /^dependent bundle\(s\)|^(?:list bundledeployments: )?no bundles matching labels/.test(message);
+  return /^(?:waiting for )?dependent bundle\(s\)|^(?:list bundledeployments: )?no bundles matching labels/.test(
+    message,
+  );
 }
 
 export const summaryEntrySchema: z.ZodType<SummaryEntry> = z
@@ -137,7 +142,7 @@ export const summaryEntrySchema: z.ZodType<SummaryEntry> = z
     name: raw.name,
     state: raw.bundleState,
     message: safeMessage(raw.message),
-    dependency: isAboutDependency(raw.message),
+    dependency: raw.bundleState === "WaitingForDependency" || isAboutDependency(raw.message),
     badResources: badResources(raw),
   }));
 
