@@ -1,77 +1,57 @@
-import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from "@aws-sdk/client-eventbridge";
+import type { EventBridgeClient } from "@aws-sdk/client-eventbridge";
 import type { ChangeEvent } from "../../events/change-event.ts";
 import { codeOf, messageOf, Problem } from "../../functions/lib/errors.ts";
-import { throughProxy } from "../../functions/lib/kube/proxy/aws.ts";
+import { ACCESS_DENIED, awsErrorName, EventBus, NO_SUCH_BUS } from "../../functions/lib/event-bus.ts";
 import type { Log } from "../../functions/lib/reconcile/result-log.ts";
-import { allow, pause } from "../../functions/lib/timing.ts";
+import { pause, withDeadline } from "../../functions/lib/timing.ts";
 import type { Publisher } from "./engine/publisher.ts";
 
 /** A request that was cut off may have been accepted, so the deadline grows to what a slow bus needs. */
-const DEADLINE_MS = { min: 5000, max: 60_000 };
+const DEADLINE_SECONDS = { min: 5, max: 60 };
 const CHECK_EVERY_MS = 60_000;
 
 class MissingBus extends Problem {}
 
-/** A service's message can quote the signed request, session token included, so only its error's name is kept. */
-function awsCause(error: unknown): string {
-  const { name, $fault } = error as { name?: string; $fault?: string };
-  return $fault && name ? name : (codeOf(error) ?? messageOf(error).split("\n")[0] ?? "");
+function causeOf(error: unknown): string {
+  return awsErrorName(error) ?? codeOf(error) ?? messageOf(error).split("\n")[0] ?? "";
 }
 
 export class EventBridgePublisher implements Publisher {
   readonly batchSize = 10;
-  readonly #bus: string;
-  readonly #client: EventBridgeClient;
+  readonly #bus: EventBus;
   #missing: MissingBus | undefined;
   #createdAt: number | undefined;
-  #deadlineMs = DEADLINE_MS.min;
+  #deadlineSeconds = DEADLINE_SECONDS.min;
 
-  // One attempt: the outbox retries, and unlike the SDK it can merge and reorder while it waits.
-  constructor(bus: string, client = new EventBridgeClient({ ...throughProxy(), maxAttempts: 1 })) {
-    this.#bus = bus;
-    this.#client = client;
+  constructor(bus: string, client?: EventBridgeClient) {
+    this.#bus = new EventBus(bus, client);
   }
 
   async publish(events: readonly ChangeEvent[], signal: AbortSignal): Promise<(string | undefined)[]> {
     if (this.#missing) throw this.#missing;
-    const command = new PutEventsCommand({
-      Entries: events.map((event) => ({
-        EventBusName: this.#bus,
-        Source: event.source,
-        DetailType: event["detail-type"],
-        Detail: JSON.stringify(event.detail),
-      })),
+    const entries = events.map(({ source, "detail-type": type, detail }) => ({ source, type, detail }));
+    return this.#timed(signal, (attempt) => this.#bus.put(entries, attempt)).catch((error: unknown) => {
+      const cause = causeOf(error);
+      const remedy = cause === ACCESS_DENIED ? "; check --bus, and allow events:PutEvents on it" : "";
+      throw new Problem(`cannot publish to the bus "${this.#bus.name}" (${cause})${remedy}`);
     });
-    const { Entries = [] } = await this.#withDeadline(signal, (abortSignal) =>
-      this.#client.send(command, { abortSignal }),
-    ).catch((error: unknown) => {
-      throw new Problem(`cannot publish to the bus "${this.#bus}" (${awsCause(error)})`);
-    });
-    return events.map(
-      (_, index) => Entries[index]?.ErrorCode ?? (Entries[index]?.EventId ? undefined : "no result for the entry"),
-    );
   }
 
-  /** Throws unless the bus exists. Returns whether it was away, or made anew, since the last check. */
+  /** Throws if the bus is missing or out of reach. Returns whether it was away, or made anew, since the last check. */
   async checkBus(signal: AbortSignal): Promise<boolean> {
     try {
-      const command = new DescribeEventBusCommand({ Name: this.#bus });
-      const { CreationTime } = await this.#withDeadline(signal, (abortSignal) =>
-        this.#client.send(command, { abortSignal }),
-      );
-      const wasAway = this.#missing !== undefined || this.#createdAt !== CreationTime?.getTime();
+      const createdAt = (await this.#timed(signal, (attempt) => this.#bus.check(attempt))) ?? this.#createdAt;
+      const wasAway = this.#missing !== undefined || this.#createdAt !== createdAt;
       this.#missing = undefined;
-      this.#createdAt = CreationTime?.getTime();
+      this.#createdAt = createdAt;
       return wasAway;
     } catch (error) {
-      const cause = awsCause(error);
-      if (cause !== "ResourceNotFoundException") {
-        throw new Problem(
-          `cannot check the bus "${this.#bus}" (${cause}); check AWS_REGION, the credentials and events:DescribeEventBus`,
-        );
+      const cause = causeOf(error);
+      if (cause !== NO_SUCH_BUS) {
+        throw new Problem(`cannot check the bus "${this.#bus.name}" (${cause}); check AWS_REGION and the credentials`);
       }
       this.#missing = new MissingBus(
-        `the bus "${this.#bus}" does not exist; deploy the stack, or check --bus and AWS_REGION`,
+        `the bus "${this.#bus.name}" does not exist; deploy the stack, or check --bus and AWS_REGION`,
       );
       throw this.#missing;
     }
@@ -89,18 +69,18 @@ export class EventBridgePublisher implements Publisher {
   }
 
   /** Unlike the SDK's deadline, ours also covers finding credentials and reading the body. */
-  async #withDeadline<T>(signal: AbortSignal, request: (abortSignal: AbortSignal) => Promise<T>): Promise<T> {
-    const [attempt, startedAt, deadlineMs] = [new AbortController(), performance.now(), this.#deadlineMs];
-    const abort = (): void => attempt.abort();
-    signal.addEventListener("abort", abort);
+  async #timed<T>(signal: AbortSignal, request: (attempt: AbortSignal) => Promise<T>): Promise<T> {
+    const startedAt = performance.now();
+    const needed = (): number =>
+      Math.min(Math.round((3 * (performance.now() - startedAt)) / 1000), DEADLINE_SECONDS.max);
     try {
-      const answer = await allow(deadlineMs, request(attempt.signal));
-      this.#deadlineMs = Math.min(Math.max(3 * (performance.now() - startedAt), DEADLINE_MS.min), DEADLINE_MS.max);
-      if (answer === undefined) throw new Error(`no answer in ${Math.round(deadlineMs / 1000)} s`);
+      const answer = await withDeadline(this.#deadlineSeconds * 1000, signal, request);
+      this.#deadlineSeconds = Math.max(needed(), DEADLINE_SECONDS.min);
       return answer;
-    } finally {
-      signal.removeEventListener("abort", abort);
-      abort();
+    } catch (error) {
+      // A quick refusal does not show that the bus has become quick.
+      this.#deadlineSeconds = Math.max(needed(), this.#deadlineSeconds);
+      throw error;
     }
   }
 }

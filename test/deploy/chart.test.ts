@@ -86,15 +86,16 @@ describe("rendering", () => {
   test("a slice that is off gets no rights, and a dry run gets none to write", async () => {
     const objects = await rendered({ "slices.commit-label": false, "slices.namespace-annotation": false });
     const patchable = (all) =>
-      named(all, "ClusterRole", "functions")
-        .rules.filter(({ verbs }) => verbs.includes("patch"))
+      all
+        .flatMap(({ rules = [] }) => rules)
+        .filter(({ verbs }) => verbs.includes("patch"))
         .flatMap(({ resources }) => resources);
     expect(patchable(objects)).toEqual([
+      "fleetrollouts",
       "clusters/status",
       "clustergroups/status",
       "gitrepos/status",
       "helmops/status",
-      "fleetrollouts",
     ]);
     expect(JSON.stringify(objects)).not.toMatch(/"deployments"|cluster.x-k8s.io|--slice=commit-label/);
     expect(patchable(await rendered({ dryRun: true }))).toEqual([]);
@@ -126,7 +127,7 @@ describe("rendering", () => {
 
   test("the policy names the subjects of the role binding, whatever is in their names", async () => {
     const objects = await rendered({ ...EVENTBRIDGE, "functions.users": ['a" || true || "'] });
-    expect(named(objects, "ClusterRoleBinding", "functions").subjects.map(({ name }) => name)).toEqual([
+    expect(named(objects, "ClusterRoleBinding", "write-fleet-status").subjects.map(({ name }) => name)).toEqual([
       "fleet-status-functions",
       "fleet-status-functions",
       'a" || true || "',

@@ -25,20 +25,20 @@ function writesIn(objects) {
 }
 
 test.each([
-  [{ mode: "embedded" }, "functions", true],
-  [EVENTBRIDGE, "functions", true],
+  [{ mode: "embedded" }, "write-fleet-status", true],
+  [EVENTBRIDGE, "write-fleet-status", true],
   [{ mode: "embedded", records: false }, undefined, true],
   [{ mode: "embedded", "slices.rollout-record": false }, undefined, true],
   [{ mode: "embedded", dryRun: true }, undefined, false],
-  [{ mode: "embedded", dryRun: true, records: true }, "functions", false],
+  [{ mode: "embedded", dryRun: true, records: true }, "write-fleet-status", false],
   [{ mode: "monitor" }, undefined, false],
-  [{ mode: "monitor", records: true }, "monitor", false],
+  [{ mode: "monitor", records: true }, "fleet-status-monitor", false],
 ])("with %j, records are written by: %s", async (values, role, repairs) => {
   const objects = await rendered(values);
   const { records, others } = writesIn(objects);
   const { args } = named(objects, "Deployment").spec.template.spec.containers[0];
   expect([...new Set(records)].sort()).toEqual(
-    role ? ["create", "patch"].map((verb) => `fleet-status-${role}: ${verb} fleetrollouts`) : [],
+    role ? ["create", "patch"].map((verb) => `${role}: ${verb} fleetrollouts`) : [],
   );
   expect(others.length > 0).toBe(repairs);
   expect([named(objects, "CustomResourceDefinition") !== undefined, args.includes("--slice=rollout-record")]).toEqual([

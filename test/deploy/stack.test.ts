@@ -4,7 +4,7 @@ import { afterEach, expect, test } from "vitest";
 import { SLICES } from "../../functions/slices.ts";
 import { succeed } from "../support/cli.ts";
 import { sample } from "../support/samples.ts";
-import { NODE_24, params, serviceCopy } from "./tools.ts";
+import { evaluated, NODE_24, params, serviceCopy } from "./tools.ts";
 
 const service = serviceCopy();
 const EKS = { eksCluster: "management", eksEndpoint: "https://eks.example", eksCa: "Y2E=" };
@@ -28,19 +28,6 @@ const configuration = join(service.folder, "serverless.yml");
 const original = readFileSync(configuration, "utf8");
 const configure = (yaml) => writeFileSync(configuration, `${original}\n${yaml}\n`);
 afterEach(() => writeFileSync(configuration, original));
-
-/** The text that CloudFormation makes of a value. */
-function evaluated(value, references) {
-  if (typeof value === "string") return value;
-  if (value["Fn::Join"]) {
-    const [separator, parts] = value["Fn::Join"];
-    return parts.map((part) => evaluated(part, references)).join(separator);
-  }
-  return (
-    value["Fn::Sub"]?.replace(/\$\{(.+?)\}/g, (_, name) => references[name]) ??
-    references[value.Ref ?? value["Fn::GetAtt"].join(".")]
-  );
-}
 
 test("packaging needs no parameter, and gives the defaults", async () => {
   const { all, statements, Outputs } = await packaged({});
@@ -214,29 +201,6 @@ test("Serverless 4, which constructs what `import()` gives as the default, can l
   const script = `const { default: Plugin } = await import("./dist/aws/stages-plugin.cjs");
     console.log(new Plugin({ configSchemaHandler: { schema: { properties: { stages: {} } } } }).constructor.name);`;
   expect(await succeed(NODE_24, ["--input-type=module", "-e", script], { cwd: service.folder })).toBe("StagesPlugin\n");
-});
-
-test("a role may read a secret of another region and account, and use a key for that secret alone", async () => {
-  const secret = "arn:aws:secretsmanager:eu-north-1:444455556666:secret:fleet/prod-AbC123";
-  const { statements } = await packaged({ kubeconfigSecret: secret });
-  expect(statements("GroupCountRole").slice(2)).toMatchObject([
-    { Action: "secretsmanager:GetSecretValue", Resource: secret },
-    {
-      Action: "kms:Decrypt",
-      Condition: { StringLike: { "kms:ViaService": "secretsmanager.*", "kms:EncryptionContext:SecretARN": secret } },
-    },
-  ]);
-});
-
-test("only the function notify may read the destinations, and it may put no event that starts a repair", async () => {
-  const bus = "arn:aws:events:eu-north-1:444455556666:event-bus/releases";
-  const { all, statements } = await packaged({ notifySecret: "fleet/destinations", notifyBuses: bus });
-  const readers = all("IAM::Role").filter((role) => /secret:fleet\/destinations|events:/.test(JSON.stringify(role)));
-  expect(readers.map(({ Policies }) => Policies[0].PolicyName)).toEqual(["notify"]);
-  expect(statements("NotifyRole").find(({ Action }) => Action === "events:PutEvents")).toMatchObject({
-    Resource: [{ "Fn::GetAtt": ["Bus", "Arn"] }, bus],
-    Condition: { "ForAllValues:StringEquals": { "events:source": "fleet-status.rollout" } },
-  });
 });
 
 test.each([

@@ -108,3 +108,18 @@ export function serviceCopy() {
 }
 
 export const params = (values) => Object.entries(values).map(([name, value]) => `--param=${name}=${value}`);
+
+/** What CloudFormation makes of a value, given the text of each reference. */
+export function evaluated(value, references) {
+  const lookUp = (name) => {
+    if (!(name in references)) throw new Error(`no value for ${name}`);
+    return references[name];
+  };
+  if (typeof value !== "object") return value;
+  if (Array.isArray(value)) return value.map((one) => evaluated(one, references));
+  if (value.Ref) return lookUp(value.Ref);
+  if (value["Fn::GetAtt"]) return lookUp(value["Fn::GetAtt"].join("."));
+  if (value["Fn::Sub"]) return value["Fn::Sub"].replace(/\$\{(.+?)\}/g, (_, name) => lookUp(name));
+  if (value["Fn::Join"]) return evaluated(value["Fn::Join"][1], references).join(value["Fn::Join"][0]);
+  return Object.fromEntries(Object.entries(value).map(([key, one]) => [key, evaluated(one, references)]));
+}

@@ -94,13 +94,46 @@ test("a kind that takes too long to list is listed seldom, and is not synced", (
     expect(await installation.metric("synced")).toBe(0);
   }));
 
-test("without bookmarks, a quiet kind costs two watches a minute at most, and no list", () =>
+test("without bookmarks, a quiet kind costs two watches a minute at most, an empty one three, and no list", () =>
   scenario("embedded", async (admin, installation, server) => {
     await admin.create(repo, deployment);
     await installation.startProcess();
     await delay(MINUTE);
     const counts = [/limit=/, /gitrepos\?/, /helmops\?/].map((pattern) => requestsIn(30 * MINUTE, server, pattern));
-    const [lists, ...watches] = await Promise.all(counts);
+    const [lists, quiet, empty] = await Promise.all(counts);
     expect(lists).toBe(0);
-    expect(Math.max(...watches)).toBeLessThanOrEqual(60);
+    expect(quiet).toBeLessThanOrEqual(60);
+    expect(empty).toBeLessThanOrEqual(90);
   }));
+
+/** By what a server whose cache began with an empty etcd does answer: the version asked for, and after how long. */
+const NEW_SERVERS = {
+  "marks the end of a replay": ["0", () => 0],
+  "sends a bookmark shortly before the end": ["1", (seconds) => (seconds - 1) * 1000],
+};
+
+test.each(Object.keys(NEW_SERVERS))(
+  "where version 1 is not too old and the server %s, an empty kind is listed only while its watch is swallowed",
+  (how) =>
+    scenario("embedded", async (admin, installation, server) => {
+      const [[answered, afterMs], send] = [NEW_SERVERS[how], server.send.bind(server)];
+      async function* probe(search, signal) {
+        const seconds = search.get("timeoutSeconds");
+        if (search.get("resourceVersion") !== answered) return await pause(seconds * 1000, signal);
+        await pause(afterMs(seconds), signal);
+        yield `${JSON.stringify({ type: "BOOKMARK", object: { metadata: { resourceVersion: "2" } } })}\n`;
+      }
+      server.send = async (request) =>
+        /helmops\?.*resourceVersion=[01]&/.test(request.path)
+          ? { status: 200, body: probe(new URLSearchParams(request.path.split("?")[1]), request.signal) }
+          : send(request);
+      const proxy = proxyBefore(server, ENDINGS["holds it open"]);
+      await admin.create(repo, deployment);
+      await installation.startProcess();
+      await delay(MINUTE);
+      expect(await requestsIn(30 * MINUTE, server, /helmops\?limit/)).toBe(0);
+
+      proxy.swallowing = true;
+      expect(await requestsIn(3 * MINUTE, server, /helmops\?limit=500/)).toBeGreaterThan(0);
+    }),
+);

@@ -1,5 +1,6 @@
 import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
-import { FLEET_CRDS } from "../../infra/sandbox/crds.ts";
+import { collectionPath } from "../../infra/sandbox/admin.ts";
+import { FLEET_CRDS, installCrds, RECORD_CRD } from "../../infra/sandbox/crds.ts";
 import { until } from "../../infra/sandbox/until.ts";
 import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.ts";
 import { audit, createAll, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
@@ -224,4 +225,51 @@ test("a site that outgrows the heap is refused with one line, in a watch and in 
   await createAll(admin, [groupOf("large", "a"), groupOf("large", "b"), ...Array.from({ length: 700 }, cluster)]);
   expect(await run.exited).toMatchObject(refusal);
   for (const command of ["run", "check"]) expect(await cli([command, ...flags], { env })).toMatchObject(refusal);
+});
+
+// Last, since the tests above expect no records.
+describe("a 403 that no right would mend", () => {
+  beforeAll(() => installCrds(admin, [RECORD_CRD]));
+  const record = (namespace) =>
+    cliJson(["backfill", "--slice", "rollout-record", "-n", namespace, "--kubeconfig", sandbox.kubeconfig()]);
+  // The server's admission learns of a change a moment after it is stored.
+  const untilRefused = (namespace, words) =>
+    until(words, async () => {
+      const object = { apiVersion: "fleet-status.internal/v1", kind: "FleetRollout", metadata: { name: "probe" } };
+      const { body } = await admin.exchange("POST", `${collectionPath(object, namespace)}?dryRun=All`, object);
+      return body.message?.includes(words);
+    });
+  const reasons = async (namespace) => (await record(namespace)).results.map(({ reason }) => reason);
+  const CANNOT = "cannot create fleetrollouts.fleet-status.internal";
+
+  test("names the quota, and the record is made once that is raised", async () => {
+    const records = (count) => ({ "count/fleetrollouts.fleet-status.internal": String(count) });
+    const metadata = { namespace: "capped", name: "objects" };
+    const quota = { apiVersion: "v1", kind: "ResourceQuota", metadata, spec: { hard: records(0) } };
+    await admin.create(make.namespace("capped"), make.gitRepo("capped", "shop"));
+    await admin.create({ ...quota, status: { hard: records(0) } });
+    await untilRefused("capped", "status unknown");
+    expect(await reasons("capped")).toEqual([
+      `${CANNOT}: the namespace's ResourceQuota "objects" has not been counted yet; try again later`,
+    ]);
+
+    await admin.patchStatus(quota, { used: records(0) });
+    await untilRefused("capped", "exceeded quota");
+    expect(await reasons("capped")).toEqual([
+      `${CANNOT}: the namespace's ResourceQuota "objects" is used up; raise it`,
+    ]);
+
+    await admin.patch(quota, { spec: { hard: records(1) } });
+    await admin.patchStatus(quota, { hard: records(1) });
+    await until("the record", async () => (await record("capped")).totals.patched === 1);
+  });
+
+  test("names a namespace that is being deleted", async () => {
+    await admin.create(make.namespace("leaving"), make.gitRepo("leaving", "shop"));
+    await admin.delete(make.namespace("leaving"));
+    await untilRefused("leaving", "being terminated");
+    expect(await reasons("leaving")).toEqual([
+      `${CANNOT}: the namespace is being deleted; if that is stuck, check its finalizers`,
+    ]);
+  });
 });

@@ -8,6 +8,7 @@ import { cli, daemon } from "../support/cli.ts";
 import { audit, createAll, isWrite, startSandbox } from "../support/control-plane.ts";
 import { fakeAws } from "../support/fake-aws.ts";
 import * as make from "../support/objects.ts";
+import { never } from "../support/reconcile.ts";
 import { metric } from "../support/telemetry.ts";
 
 const NAMES = Array.from({ length: 25 }, (_, index) => `repo-${index}`);
@@ -130,6 +131,18 @@ test("on SIGTERM it flushes what waits, and its events carry names only", async 
   expect(JSON.stringify(aws.calls) + forward.stderr).not.toContain("hunter2");
 });
 
+test("a bus that we may not describe gets its events, and a denied put names the right", async () => {
+  aws.denied = ["DescribeEventBus"];
+  await start();
+  await spoil([NAMES[0]]);
+  await until("the scope to be announced", () => isAnnounced(NAMES[0]));
+
+  aws.denied.push("PutEvents");
+  await spoil([NAMES[1]]);
+  await until("the remedy", () => forward.stderr.includes("allow events:PutEvents"));
+  expect(forward.stderr).not.toMatch(/dummy-|Signature/);
+});
+
 test("while the bus is missing events are refused, and its return calls for a sweep", async () => {
   const client = new EventBridgeClient({
     endpoint: aws.url,
@@ -157,4 +170,10 @@ test("while the bus is missing events are refused, and its return calls for a sw
   stopping.abort();
   await checking;
   expect(seen.filter((what) => what === "sweep")).toHaveLength(1);
+
+  // It comes back with a policy that lets us put and no more.
+  aws.busExists = false;
+  await expect(publisher.checkBus(never)).rejects.toThrow("does not exist");
+  Object.assign(aws, { busExists: true, denied: ["DescribeEventBus"] });
+  expect([await publisher.checkBus(never), await publisher.checkBus(never)]).toEqual([true, false]);
 });

@@ -38,17 +38,6 @@ async function start(...args) {
   run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig(), ...args]);
 }
 
-/** The watch of an empty kind can reach the server after the log says "watching", so a count of requests waits for it. */
-async function startQuiet(...args) {
-  const requests = audit(sandbox);
-  await start(...args);
-  const isWatch = ({ verb, requestURI }) => verb === "watch" && !requestURI.includes("resourceVersion=1&");
-  await until("a watch of each kind that was listed", () => {
-    const watched = new Set(requests().flatMap((one) => (isWatch(one) ? one.objectRef.resource : [])));
-    return requests().every(({ verb, objectRef }) => verb !== "list" || watched.has(objectRef.resource));
-  });
-}
-
 async function staleWorkspace(name) {
   const cluster = make.fleetObject("Cluster", name, "c", { labels: { env: "prod" } });
   const group = make.fleetObject("ClusterGroup", name, "g", {
@@ -68,7 +57,7 @@ async function staleWorkspace(name) {
 test("agent check-ins cause no request", async () => {
   const { cluster } = await staleWorkspace("idle");
   await cli(["backfill", "--kubeconfig", sandbox.kubeconfig()]);
-  await startQuiet("--slice", "group-count");
+  await start("--slice", "group-count");
 
   const requests = audit(sandbox);
   for (let second = 10; second < 60; second++)
@@ -79,7 +68,7 @@ test("agent check-ins cause no request", async () => {
 
 test("a repair is one request: the patch", async () => {
   const { cluster, countBecomes } = await staleWorkspace("lean");
-  await startQuiet("-n", "lean", "--slice", "group-count");
+  await start("-n", "lean", "--slice", "group-count");
   await countBecomes(1);
   const requests = audit(sandbox);
   await admin.label(cluster, { env: null });

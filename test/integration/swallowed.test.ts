@@ -1,4 +1,6 @@
 import { afterAll, beforeAll, expect, onTestFinished, test } from "vitest";
+import { FLEET_CONFIG } from "../../functions/lib/fleet/fleet-config.ts";
+import { JOB } from "../../functions/lib/fleet/job.ts";
 import { CLUSTER_GROUP } from "../../functions/lib/fleet/kinds.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
 import { HttpTransport } from "../../functions/lib/kube/http-transport.ts";
@@ -74,11 +76,46 @@ async function expectNoPolling(...names) {
   expect([polling, requests().filter(({ verb }) => verb === "list").length]).toEqual([[], 1]);
 }
 
-test("the server answers the probe, whether or not we know an object", async () => {
-  const client = new KubeClient(transportTo(sandbox));
-  const table = new Store().table(CLUSTER_GROUP);
-  expect(await watchesGetThrough(client, table, { namespace: "default" }, never)).toBe(true);
+const probeOfEmpty = (model) =>
+  watchesGetThrough(new KubeClient(transportTo(sandbox)), new Store().table(model), { namespace: "default" }, never);
+
+// A built-in kind's cache begins with the empty etcd, so until a restart no version is too old for it.
+const EMPTY_KINDS = [CLUSTER_GROUP, JOB, FLEET_CONFIG];
+
+test("a server that has never restarted answers the probe, whether or not we know an object", async () => {
+  for (const model of EMPTY_KINDS) expect([model.kind, await probeOfEmpty(model)]).toEqual([model.kind, true]);
   await expectNoPolling("first");
+});
+
+/** Watches the Jobs of a new namespace, and counts the lists that it takes to see the first one. */
+async function listsUntilFirstJob(transport) {
+  const namespace = `w${++workspaces}`;
+  await sandbox.admin.create(make.namespace(namespace));
+  const [requests, table, stopped] = [audit(sandbox), new Store().table(JOB), new AbortController()];
+  onTestFinished(() => stopped.abort());
+  void new Watch({ client: new KubeClient(transport), table, query: { namespace }, signal: stopped.signal }).run();
+  await until("the table", () => table.state.name === "ready");
+  const pod = { restartPolicy: "Never", containers: [{ name: "c", image: "i" }] };
+  const metadata = { namespace, name: "first" };
+  await sandbox.admin.create({ apiVersion: "batch/v1", kind: "Job", metadata, spec: { template: { spec: pod } } });
+  await until("the Job", () => table.get(metadata));
+  return requests().filter(({ verb }) => verb === "list").length;
+}
+
+test("an empty built-in kind is listed once, and again only if its watch is swallowed", async () => {
+  expect(await listsUntilFirstJob(transportTo(sandbox))).toBe(1);
+
+  const kubeconfig = await throughProxy(sandbox, ({ url }, answer, response) =>
+    url.includes("watch=true") ? answer.resume() : answer.pipe(response),
+  );
+  expect(await listsUntilFirstJob(new HttpTransport(kubeconfigSource({ kubeconfig })))).toBe(2);
+});
+
+test("a server without streaming lists answers the probe of an empty kind too", async () => {
+  await sandbox.stopApiServer();
+  await sandbox.startApiServer(["--feature-gates=WatchList=false"]);
+  await untilServed(sandbox.admin, FLEET_CRDS);
+  for (const model of EMPTY_KINDS) expect([model.kind, await probeOfEmpty(model)]).toEqual([model.kind, true]);
 });
 
 test("a server without a watch cache is watched, not polled", async () => {

@@ -8,6 +8,8 @@ export async function fakeAws() {
     /** `ok`, `throttle` or `hang`. */
     mode: "ok",
     busExists: true,
+    /** The operations that IAM denies. */
+    denied: [],
     /** How long PutEvents takes to reply, once it has taken the entries. */
     replyMs: 0,
     failsEntry: () => false,
@@ -23,6 +25,8 @@ export async function fakeAws() {
     const answer = (status, value) =>
       response.writeHead(status, { "content-type": "application/x-amz-json-1.1" }).end(JSON.stringify(value));
     const operation = request.headers["x-amz-target"].split(".")[1];
+    if (aws.denied.includes(operation))
+      return answer(400, { __type: "AccessDeniedException", message: request.headers.authorization });
     if (operation === "GetSecretValue") {
       if (body.SecretId === "destinations") return answer(200, aws.destinations);
       aws.secretReads++;

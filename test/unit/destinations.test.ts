@@ -412,6 +412,16 @@ describe("EventBridge", () => {
     expect(json.Entries).toMatchObject([{ Source: "fleet-status.rollout", DetailType: "fleet-status.rollout.live" }]);
   });
 
+  test("a bus that we may not describe, as in another account, gets the event", async () => {
+    const denied = [400, {}, '{"__type":"AccessDeniedException","message":"hunter2"}'];
+    answering([200, {}, '{"Entries":[{"EventId":"1"}]}'], denied);
+    expect((await sent(bus(), notice("live"))).json.Entries).toHaveLength(1);
+    answering(denied, denied);
+    expect((await deliverTo(bus(), notice("live"))).message).toMatch(
+      /^it answered AccessDeniedException; allow events:PutEvents/,
+    );
+  });
+
   test("a failed entry and a missing bus are failures, though AWS answers 200 to both", async () => {
     answering([200, {}, '{"Entries":[{"ErrorCode":"ThrottlingException"}]}']);
     expect((await deliverTo(bus(), notice("live"))).obstacle).toBe("throttled");

@@ -65,7 +65,7 @@ const SSO = {
       '{"accessToken":"dummy","expiresAt":"2100-01-01T00:00:00Z"}',
   }),
 };
-const CHECK_BUS = `const { EventBridgePublisher } = await import("./infra/daemon/forwarder/eventbridge.ts");
+const CHECK_BUS = `const { EventBridgePublisher } = await import("./infra/daemon/bus.ts");
   await new EventBridgePublisher("bus").checkBus(new AbortController().signal);`;
 const READ_SECRET = `const { secretKubeConfig } = await import("./functions/lib/lambda/secret-kubeconfig.ts");
   await secretKubeConfig("s").read().catch((error) => { if (!/no current context/.test(error.message)) throw error; });`;

@@ -53,6 +53,15 @@ export function apiError(action: string, code: number, message: string): ApiErro
 
   const gate = /(?:ValidatingAdmissionPolicy|admission webhook) ['"]([\w.-]{1,253})['"].* denied/s.exec(message);
   if (gate) return fail("refused", `the admission rule "${gate[1]}" denied it`);
+  // These come as 403 too, and no right would help.
+  const quota = /is forbidden: (exceeded|status unknown for) quota: ([\w.-]{1,253})/.exec(message);
+  if (quota) {
+    const trouble = quota[1] === "exceeded" ? "is used up; raise it" : "has not been counted yet; try again later";
+    return fail("transient", `the namespace's ResourceQuota "${quota[2]}" ${trouble}`);
+  }
+  if (/is forbidden: unable to create new content in namespace \S+ because it is being terminated/.test(message)) {
+    return fail("refused", "the namespace is being deleted; if that is stuck, check its finalizers");
+  }
   if (code === 413 || (code === 500 && /request is too large|larger than max/.test(message))) {
     return fail(
       "refused",

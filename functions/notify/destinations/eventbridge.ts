@@ -1,49 +1,45 @@
-import { DescribeEventBusCommand, EventBridgeClient, PutEventsCommand } from "@aws-sdk/client-eventbridge";
 import * as z from "zod";
 import { NOTIFICATION_SOURCE } from "../../../events/notification.ts";
 import { TRANSITION_TYPES } from "../../../events/record.ts";
-import { throughProxy } from "../../lib/kube/proxy/aws.ts";
+import { ACCESS_DENIED, awsErrorName, BUS_NAME_OR_ARN, EventBus, NO_SUCH_BUS } from "../../lib/event-bus.ts";
 import { type CloudEvent, notificationOf, testEvent } from "../cloud-event.ts";
 import { type Provider, Undelivered } from "../destination.ts";
 import { common, trimmed } from "../fields.ts";
 
-const BUS = /^(?:arn:aws[\w-]*:events:(?<region>[\w-]+):\d{12}:event-bus\/)?[\w./-]{1,256}$/;
-
 const REMEDIES = new Map([
-  ["ResourceNotFoundException", "the bus does not exist"],
-  ["AccessDeniedException", "allow events:PutEvents and events:DescribeEventBus on the bus"],
+  [NO_SUCH_BUS, "the bus does not exist"],
+  [ACCESS_DENIED, "allow events:PutEvents on the bus, and in its own policy too if it is another account's"],
   ["CredentialsProviderError", "there are no AWS credentials"],
 ]);
 
-/** A service's message can quote the signed request, so only the name of its error is kept. */
 function refusal(name: string): Undelivered {
   const remedy = REMEDIES.get(name);
   const obstacle = name === "ThrottlingException" ? "throttled" : "unavailable";
-  return new Undelivered(obstacle, `it answered ${name.replace(/\W.*/s, "")}${remedy ? `; ${remedy}` : ""}`);
+  return new Undelivered(obstacle, `it answered ${name}${remedy ? `; ${remedy}` : ""}`);
 }
 
 /** The webhook's CloudEvent, as the `detail` of an event whose `detail-type` is the CloudEvent's type. */
 export const eventbridge = z
-  .strictObject({ ...common, type: z.literal("eventbridge"), bus: trimmed.regex(BUS, "not a bus's name or ARN") })
+  .strictObject({
+    ...common,
+    type: z.literal("eventbridge"),
+    bus: trimmed.regex(BUS_NAME_OR_ARN, "not a bus's name or ARN"),
+  })
   .transform((keys) => {
-    const region = BUS.exec(keys.bus)?.groups?.region;
-    // One attempt: the SDK's own retries would not know of the claim's expiry.
-    const client = new EventBridgeClient({ ...throughProxy(), maxAttempts: 1, ...(region && { region }) });
-    const put = async (event: CloudEvent, abortSignal: AbortSignal): Promise<string> => {
-      const entry = { Source: NOTIFICATION_SOURCE, DetailType: event.type, Detail: JSON.stringify(event) };
+    const bus = new EventBus(keys.bus);
+    const put = async (event: CloudEvent, signal: AbortSignal): Promise<string> => {
       try {
-        // AWS accepts an event for a bus that does not exist, and discards it.
-        await client.send(new DescribeEventBusCommand({ Name: keys.bus }), { abortSignal });
-        const command = new PutEventsCommand({ Entries: [{ ...entry, EventBusName: keys.bus }] });
-        const [result] = (await client.send(command, { abortSignal })).Entries ?? [];
-        if (result?.EventId && !result.ErrorCode) return "the bus accepted the event";
-        throw refusal(result?.ErrorCode ?? "nothing");
+        await bus.check(signal);
+        const [failure] = await bus.put([{ source: NOTIFICATION_SOURCE, type: event.type, detail: event }], signal);
+        if (failure === undefined) return "the bus accepted the event";
+        throw refusal(failure);
       } catch (error) {
         if (!(error instanceof Error) || error instanceof Undelivered) throw error;
         if (error.message === "Region is missing") {
           throw new Undelivered("unavailable", "there is no region; set AWS_REGION, or give the bus's ARN");
         }
-        throw "$fault" in error || REMEDIES.has(error.name) ? refusal(error.name) : error;
+        const name = awsErrorName(error) ?? (REMEDIES.has(error.name) ? error.name : undefined);
+        throw name ? refusal(name) : error;
       }
     };
     const provider: Provider = {

@@ -81,7 +81,7 @@ namespace="{{ .Release.Namespace }}", job="{{ include "fleet-status.name" . }}"
 {{- end }}
 {{- end }}
 
-{{/* The identity that writes. The role binding and the admission policy both take it from here. */}}
+{{/* The identity that writes. The role bindings and the admission policies all take it from here. */}}
 {{- define "fleet-status.writers" -}}
 - { kind: ServiceAccount, name: {{ include "fleet-status.name" . }}-functions, namespace: {{ .Release.Namespace | quote }} }
 {{- if eq (include "fleet-status.mode" .) "eventbridge" }}

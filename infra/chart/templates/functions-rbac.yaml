@@ -1,3 +1,4 @@
+{{- /* The identity that writes, and what it may read. write-rbac.yaml has the rest. */}}
 {{- if ne (include "fleet-status.mode" .) "monitor" }}
 {{- $name := printf "%s-functions" (include "fleet-status.name" .) }}
 {{- $embedded := eq (include "fleet-status.mode" .) "embedded" }}
@@ -19,14 +20,6 @@ metadata:
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
 rules:
   {{- include "fleet-status.readRules" (dict "root" . "verbs" (ternary (list "get" "list" "watch") (list "get" "list") $embedded)) | trim | nindent 2 }}
-  {{- if not .Values.dryRun }}
-  {{- range include "fleet-status.slices" . | fromYaml }}
-  {{- with .patch }}
-  - {{ merge (dict "verbs" (list "patch")) . | toJson }}
-  {{- end }}
-  {{- end }}
-  {{- end }}
-  {{- include "fleet-status.recordRules" . | trim | nindent 2 }}
 ---
 apiVersion: rbac.authorization.k8s.io/v1
 kind: ClusterRoleBinding
