@@ -9,9 +9,10 @@ import { largeValues, manyBundles, VALUE_SHAPES } from "./commits.ts";
 import { checkFiles } from "./files.ts";
 import { packages, sweeps } from "./functions.ts";
 import { drift, events, oneChange } from "./latency.ts";
+import { commitToManySources } from "./many-sources.ts";
 import { duration, during } from "./measure.ts";
 import { notifyOnMainSite, notifyOnSmallSite, storm } from "./notify.ts";
-import { SLICES } from "./product.ts";
+import { MODES, SLICES } from "./product.ts";
 import { oneSource, wholeSite } from "./reading.ts";
 import { recordsBesideFleet, recordsOnMainSite, recordsOnSmallSite } from "./records.ts";
 import { floorOf, rollout } from "./rollout.ts";
@@ -44,6 +45,8 @@ const OTHER_PARTS = {
   "notify-storm": () => on({ clusters: clusters(50), repos: repos(1000), reach: 1 }, storm),
   records: () => on(SMALL, recordsOnSmallSite),
   commits: () => on({ clusters: clusters(50), repos: repos(1000), reach: 1 }, manyBundles),
+  "many-sources": () =>
+    on({ clusters: 2, repos: repos(options.large ? 3000 : 500) }, (site) => commitToManySources(site, options.modes)),
   values: () => on({ clusters: clusters(600), repos: 1 }, (site) => largeValues(site, options)),
   huge: () => on({ clusters: clusters(1500), repos: 2 }, rollOutWithRun),
   tiny: () => on({ clusters: clusters(50), repos: repos(2000), reach: 1 }, rollOutWithRun),
@@ -55,11 +58,16 @@ const OTHER_PARTS = {
 
 const PARTS = { ...SITE_PARTS, ...OTHER_PARTS };
 const shapes = Object.keys(VALUE_SHAPES);
+const modes = Object.keys(MODES);
 const options = new Command("npm run bench --")
   .addOption(new Option("--only <parts...>", "leave out the rest").choices([...Object.keys(PARTS), "site"]))
-  .option("--large", "a main site of 2,000 clusters and 25 repos, instead of 500 and 10")
+  .option(
+    "--large",
+    "a main site of 2,000 clusters and 25 repos, instead of 500 and 10; many-sources at 3,000, not 500",
+  )
   .option("--clusters <count>", "the main site's clusters, and the most that any other site has", Number)
   .option("--repos <count>", "the same for repos", Number)
+  .addOption(new Option("--modes <modes...>", "those that many-sources measures").choices(modes).default(modes))
   .option("--by-repo", "roll out repo by repo, instead of cluster by cluster")
   .option("--rounds <count>", "rollouts in each set-up beside Fleet", Number, 3)
   .addOption(new Option("--values <shapes...>", "the shapes of values to try").choices(shapes).default(shapes))

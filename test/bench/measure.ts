@@ -8,6 +8,7 @@ export const quantile = (values, share) => values.toSorted((a, b) => a - b)[Math
 export const median = (values) => quantile(values, 0.5);
 export const times = (ratio) => `${ratio.toFixed(ratio < 10 ? 2 : 0)}x`;
 export const duration = (ms) => (ms < 1000 ? `${ms.toFixed(ms < 100 ? 1 : 0)} ms` : `${(ms / 1000).toFixed(1)} s`);
+export const seconds = (cpu) => `${cpu.toFixed(1)} s`;
 export const number = (count) => count.toLocaleString("en-US");
 export const spread = (samples) => `median ${duration(median(samples))}, slowest ${duration(Math.max(...samples))}`;
 

@@ -5,7 +5,7 @@ import { cli, DIST, daemon, launch, ROOT } from "../support/cli.ts";
 import { fakeAws } from "../support/fake-aws.ts";
 import { lambdaInstance, STAGE_ENV } from "../support/lambda.ts";
 import { scratchFile } from "../support/loopback.ts";
-import { untilIdle } from "../support/usage.ts";
+import { cpuSeconds, untilIdle } from "../support/usage.ts";
 
 export const BARE = `${ROOT}test/bench/bare.mjs`;
 export const SLICES = readdirSync(`${DIST}/functions`);
@@ -69,6 +69,7 @@ export async function startFunctions(sandbox) {
     invoke,
     failures,
     instances,
+    cpuSeconds: () => instances().reduce((sum, { pid }) => sum + cpuSeconds(pid), 0),
     isIdle: () => [...pools.values()].every(({ all, idle }) => all.length === idle.length),
     async stop() {
       for (const pool of pools.values()) pool.waiting.length = 0;

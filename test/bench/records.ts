@@ -29,7 +29,7 @@ import {
 import { MODES, SLICES, startBare } from "./product.ts";
 import { COMMIT } from "./site.ts";
 
-const LACKING = !SLICES.includes("rollout-record") && "this build has no rollout-record";
+export const LACKING = !SLICES.includes("rollout-record") && "this build has no rollout-record";
 const REST_MS = 65_000;
 export const revisionFor = (index) => index.toString(16).padStart(40, "b");
 
@@ -47,6 +47,9 @@ export async function recordsOn({ admin }) {
     },
   };
 }
+
+export const observeLive = (sandbox) =>
+  observer(sandbox, ["fleetrollouts"], ({ status }) => status.liveRevision, RECORD_TYPE.apiVersion);
 
 function recordWrites(sandbox) {
   const requests = audit(sandbox, "fleet-status", "ResponseComplete");
@@ -82,20 +85,17 @@ async function rollouts(site, mode, count, limitMs) {
   await during(MODES[mode](sandbox), async () => {
     await until("every record", allLive, 600_000);
     const [delays, excess] = [[], []];
-    await during(
-      observer(sandbox, ["fleetrollouts"], ({ status }) => status.liveRevision, RECORD_TYPE.apiVersion),
-      async (seen) => {
-        // The last puts the site back as it was.
-        for (const revision of [...range(count - 1).map(revisionFor), COMMIT]) {
-          const [writes, startedAt] = [recordWrites(sandbox), performance.now()];
-          const lastWriteAt = await rollOut(site, repo, revision);
-          const liveAt = await seen.reached([[recordOf(repo), revision]], 120_000);
-          await untilIdle(sandbox);
-          delays.push(liveAt - lastWriteAt);
-          excess.push(writes().length - Math.floor((liveAt - startedAt) / 60_000));
-        }
-      },
-    );
+    await during(observeLive(sandbox), async (seen) => {
+      // The last puts the site back as it was.
+      for (const revision of [...range(count - 1).map(revisionFor), COMMIT]) {
+        const [writes, startedAt] = [recordWrites(sandbox), performance.now()];
+        const lastWriteAt = await rollOut(site, repo, revision);
+        const liveAt = await seen.reached([[recordOf(repo), revision]], 120_000);
+        await untilIdle(sandbox);
+        delays.push(liveAt - lastWriteAt);
+        excess.push(writes().length - Math.floor((liveAt - startedAt) / 60_000));
+      }
+    });
     const what = `\`${mode}\`: a record shows live after Fleet's last write, on ${number(repo.deployments.length)} clusters`;
     report(what, spread(delays), duration(limitMs), Math.max(...delays) <= limitMs);
     report("  writes for a rollout, less one a minute", excess.join(", "), "4", Math.max(...excess) <= 4);

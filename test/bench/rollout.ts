@@ -11,6 +11,7 @@ import {
   range,
   report,
   reportRatio,
+  seconds,
   spread,
   tally,
 } from "./measure.ts";
@@ -19,7 +20,6 @@ import { countsClusters, MODES, startBare } from "./product.ts";
 const TARGETS = { run: { cpu: 1.15, lagMs: 6000, mib: 220 }, forward: { cpu: 1.35, lagMs: 10_000, mib: 180 } };
 const STILL_MS = 90_000;
 const SCRAPE_EVERY_MS = 5000;
-const seconds = (cpu) => `${cpu.toFixed(1)} s`;
 
 /** The floor is watched by the same observer, so that it costs the same there. */
 export const observeCounts = (site) =>
@@ -102,12 +102,13 @@ function reportCost(mode, { cpu, ms, requests, events }, floor, product) {
   const lists = resources(({ verb }) => verb === "list");
   report("  lists", tally(lists), ...(mode === "run" ? ["none", lists.length === 0] : []));
   report("  patches", `${tally(resources(isWrite))}; gets: ${tally(resources(({ verb }) => verb === "get"))}`);
-  if (!events) return;
-  const { instances, failures } = product.functions;
+  if (events) reportFunctions(product.functions, events, product.functions.cpuSeconds());
+}
+
+export function reportFunctions({ instances, failures }, events, cpu) {
   const failed = failures.length > 0 ? `; ${failures.length} invocations failed, such as: ${failures[0]}` : "";
   report("  events", `${tally(events.map(({ slice }) => slice))}; ${instances().length} instances${failed}`);
-  const functionsCpu = instances().reduce((sum, { pid }) => sum + cpuSeconds(pid), 0);
-  report("  the functions' own CPU, on the same cores", seconds(functionsCpu));
+  report("  the functions' own CPU, on the same cores", seconds(cpu));
 }
 
 function reportTimes(site, mode, { lags, stillMs }, floor) {

@@ -10,7 +10,8 @@ import { eightAtATime, number, range } from "./measure.ts";
 
 export const COMMIT = "a".repeat(40);
 const CONTENT = "c".repeat(64);
-const DEPLOYMENT_ID = `s-${CONTENT.slice(0, 61)}:${"f".repeat(64)}`;
+export const deploymentId = (content) => `s-${content.slice(0, 61)}:${"f".repeat(64)}`;
+const DEPLOYMENT_ID = deploymentId(CONTENT);
 const NOW = `${new Date().toISOString().slice(0, 19)}Z`;
 const MAX_GROUPS = 10;
 
