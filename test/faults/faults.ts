@@ -93,7 +93,7 @@ export class FaultyTransport {
     if (isWrite) {
       await this.beforeWrite();
       // A patch that is sent again after a conflict was computed for the version that the first was locked to.
-      const { metadata, ...rest } = JSON.parse(request.body);
+      const { preconditions, metadata = preconditions, ...rest } = JSON.parse(request.body);
       write.values = JSON.stringify({ ...rest, metadata: { ...metadata, resourceVersion: undefined } });
       const first = this.writes.findLast(({ path, values }) => path === write.path && values === write.values);
       write.computedFor = first?.conflicted ? first.computedFor : Number(metadata.resourceVersion);

@@ -42,23 +42,13 @@ export class Installation {
   }
 
   /** Resolves when the new process watches. */
-  startProcess({ slices = REPAIR_SLICES, recordSlices = [], sweepEveryMs = 0 } = {}) {
-    const { KubeClient, HealthReader, Store, trackHealth, readsForHealth, forwarding, repairing } = this.pod;
+  startProcess({ slices = REPAIR_SLICES, sweepEveryMs = 0 } = {}) {
+    const { KubeClient, NOTIFY, forwarding, repairing } = this.pod;
     const transport = new FaultyTransport(this.transport, this.faults, this.writes);
     const telemetry = recordingTelemetry();
-    const [store, stopped] = [new Store(), new AbortController()];
-    const client = new KubeClient(transport);
-    const reader = new HealthReader(client, stopped.signal);
-    const tracker =
-      recordSlices.length > 0
-        ? trackHealth({ store, reader, registry: telemetry.registry, log: telemetry.log })
-        : undefined;
     const options = {
-      client,
-      store,
-      slices,
-      records: tracker && { slices: recordSlices, tracker },
-      otherReads: tracker && readsForHealth(undefined),
+      client: new KubeClient(transport),
+      slices: this.destinations ? [...slices, NOTIFY] : slices,
       scope: {},
       telemetry,
       pollMs: POLL_MS,
@@ -67,19 +57,17 @@ export class Installation {
     const destinations = this.destinations && { read: () => this.#configuration() };
     const running =
       this.mode === "bus"
-        ? forwarding({ ...options, publisher, graceMs: 0, notifies: destinations !== undefined })
+        ? forwarding({ ...options, publisher, graceMs: 0 })
         : repairing({ ...options, settings: {}, dryRun: false, sweepEveryMs, destinations });
-    const process = { transport, telemetry, running, stopped };
+    const process = { transport, telemetry, running };
     this.processes.push(process);
     this.#all.push(process);
-    void tracker?.start(stopped.signal);
     return running.service.start();
   }
 
   /** Whatever the process had not yet handed over is lost. */
   killProcess() {
-    const { transport, running, stopped } = this.processes.shift();
-    stopped.abort();
+    const { transport, running } = this.processes.shift();
     transport.killed = true;
     return running.stop();
   }
@@ -135,10 +123,9 @@ export class Installation {
   async #deliver(event) {
     this.mostInvocations = Math.max(this.mostInvocations, ++this.invocations);
     await delay(this.faults.strikes("late event") ? this.faults.someMs() : this.functionMs);
-    const { SLICES, NOTIFY, notify, parseInvocation, serve, reasonToRetry } = this.stack;
+    const { SLICES, NOTIFY, notifySlice, parseInvocation, serve, reasonToRetry } = this.stack;
     const declared = SLICES.find(({ name }) => name === event["detail-type"]);
-    const slice =
-      declared === NOTIFY ? { ...NOTIFY, reconcile: (job) => notify(job, () => this.#configuration()) } : declared;
+    const slice = declared === NOTIFY ? notifySlice(() => this.#configuration()) : declared;
     const invocation = parseInvocation(slice.name, JSON.parse(JSON.stringify(event)));
     const runtime = { client: this.functionsClient, log() {}, signal: never };
     for (let tries = 0; tries < LAMBDA_TRIES; tries++) {

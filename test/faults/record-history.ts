@@ -123,7 +123,7 @@ export function recordHistory(seed, mode, armed) {
     const transport = { send: (request) => delay(2).then(() => server.send(request)) };
     const installation = new Installation(transport, faults, mode);
     const fleet = fleetFor(server.admin, random);
-    const start = () => void installation.startProcess({ slices: [], recordSlices: [rolloutRecord] });
+    const start = () => void installation.startProcess({ slices: [rolloutRecord] });
     const fail = (what, detail) => {
       throw new BrokenPromise(
         `seed ${seed}, ${mode} (${[...faults.struck].join(", ")}): ${what}: ${JSON.stringify(detail)}`,

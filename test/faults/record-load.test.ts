@@ -17,7 +17,7 @@ async function recording(admin, installation, count) {
     playRepo(admin, { workspace: "w", repo: `r${index}`, commit: A, clusters: ["c"] }),
   );
   for (const repo of repos) await repo.create();
-  await installation.startProcess({ slices: [], recordSlices: [rolloutRecord] });
+  await installation.startProcess({ slices: [rolloutRecord] });
   await delay(MINUTE);
   return repos;
 }

@@ -2,7 +2,7 @@ import { afterEach, expect, test, vi } from "vitest";
 import * as confirming from "../../functions/lib/evidence/confirm.ts";
 import * as writes from "../../functions/lib/record/write.ts";
 import * as reading from "../../functions/rollout-record/read.ts";
-import * as actions from "../../infra/daemon/records/actions.ts";
+import { Announcer } from "../../infra/daemon/engine/announcer.ts";
 import { BrokenPromise } from "./history.ts";
 import { MODES } from "./installation.ts";
 import { recordHistory } from "./record-history.ts";
@@ -26,7 +26,9 @@ test.for(MODES)(
 /** Replaces an export with one that can call the original. */
 function wrap(module, name, replacement) {
   const original = module[name];
-  vi.spyOn(module, name).mockImplementation((...args) => replacement(original, ...args));
+  vi.spyOn(module, name).mockImplementation(function (...args) {
+    return replacement.call(this, original, ...args);
+  });
 }
 
 test.each([
@@ -42,7 +44,13 @@ test.each([
   [
     "the confirming read",
     "embedded",
-    () => wrap(confirming, "confirm", async (_, _reader, _subject, judgeIn, { watched }) => judgeIn(watched)),
+    () =>
+      wrap(
+        confirming,
+        "confirm",
+        async (_, _reader, subjects, judgeIn, { watched: store }) =>
+          new Map(subjects.map((subject) => [subject, { judgement: judgeIn(store, subject), store }])),
+      ),
     /live without proof|repeated or reordered/,
   ],
   [
@@ -57,7 +65,11 @@ test.each([
   [
     "the second announcement",
     "bus",
-    () => wrap(actions, "announcing", (announcing, ...args) => ({ ...announcing(...args), repeatMs: 86_400_000 })),
+    () =>
+      wrap(Announcer.prototype, "mend", function (mend, ...args) {
+        this.repeats = { firstMs: 86_400_000, maxMs: 86_400_000 };
+        return mend.apply(this, args);
+      }),
     /stays behind/,
     ["lost event"],
   ],

@@ -137,6 +137,8 @@ export class SimulatedServer {
       : resource.objects.get(key);
     if (!stored) return failure(404);
     if (method === "GET") return ok(stored);
+    const lock = (body?.preconditions ?? body?.metadata)?.resourceVersion ?? stored.metadata.resourceVersion;
+    if (lock !== stored.metadata.resourceVersion) return failure(409);
     if (method === "DELETE")
       return ok(
         this.#store(
@@ -145,8 +147,6 @@ export class SimulatedServer {
           applyMergePatch(stored, { metadata: { deletionTimestamp: "2026-01-01T00:00:00Z" } }),
         ),
       );
-    if ((body.metadata?.resourceVersion ?? stored.metadata.resourceVersion) !== stored.metadata.resourceVersion)
-      return failure(409);
     const next = applyMergePatch(
       stored,
       status ? { status: body.status } : { ...body, ...(hasSubresource && { status: undefined }) },

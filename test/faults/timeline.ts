@@ -13,8 +13,7 @@ import { scenario } from "./simulated.ts";
 const chat = destination({ type: "slack", url: "http://127.0.0.1:1/" });
 
 /** The daemon's own wiring for records, with no repairs. */
-export const startRecording = (installation) =>
-  installation.startProcess({ slices: [], recordSlices: [installation.pod.rolloutRecord] });
+export const startRecording = (installation) => installation.startProcess({ slices: [installation.pod.rolloutRecord] });
 
 /**
  * What the records have had to tell so far. `told` has lines such as `12:10:20 failed B (shop)` for a webhook, and

@@ -1,13 +1,13 @@
 import { describe, expect, test, vi } from "vitest";
 import { sizeOf } from "../../functions/lib/record/abridge.ts";
 import { delay } from "../support/paused-clock.ts";
-import { releaseAt, THIS_RELEASE } from "../support/releases.ts";
+import { earlierRelease, THIS_RELEASE } from "../support/releases.ts";
 import { MINUTE, played, REPORTS } from "./played-fleet.ts";
 
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 
 // The code of 0.3.0 writes the records, and goes on running in whichever part is upgraded last.
-const EARLIER = await releaseAt("71ee4fe");
+const EARLIER = await earlierRelease();
 const OSLO = { on: "oslo" };
 
 const chart = (fleet) => {
@@ -31,7 +31,7 @@ const STANDINGS = {
 };
 
 function upgrading(mode, script) {
-  const hook = { name: "hook", heard: [], isDown: false, wants: () => true };
+  const hook = { name: "hook", heard: [], isDown: false, wants: () => true, seal: (text) => text };
   hook.send = async ([{ id, transition }]) => {
     if (hook.isDown) throw new Error("down");
     hook.heard.push({ id, ...transition });

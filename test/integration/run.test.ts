@@ -3,7 +3,6 @@ import { join } from "node:path";
 import { afterAll, afterEach, beforeAll, expect, onTestFinished, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
-import { Store } from "../../functions/lib/store/store.ts";
 import { REPAIR_SLICES } from "../../functions/slices.ts";
 import { repairing } from "../../infra/daemon/run.ts";
 import { installCrds } from "../../infra/sandbox/crds.ts";
@@ -192,7 +191,6 @@ test("it lists again when the server's versions went back, even if it never saw 
   const telemetry = recordingTelemetry();
   run = repairing({
     client: new KubeClient(transport),
-    store: new Store(),
     slices: REPAIR_SLICES,
     scope: { namespace: "restored" },
     settings: {},

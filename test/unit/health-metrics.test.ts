@@ -25,7 +25,7 @@ async function monitor(namespace) {
     fleetConfig("1m"),
   ]);
   const [registry, log] = [new Registry(), vi.fn()];
-  const tracker = trackHealth({ store, namespace, registry, log });
+  const tracker = trackHealth(store, namespace, { registry, log });
   await tracker.refresh();
   let version = 0;
   const scrape = async (name) =>

@@ -106,7 +106,7 @@ describe("the log", () => {
   const logging = (then) => [
     "--import=tsx",
     scratchFile(
-      `import { jsonLog } from "${ROOT}infra/cli/output/log.ts";
+      `import { jsonLog } from "${ROOT}infra/cli/run/log.ts";
       import { flushStderr } from "${ROOT}infra/cli/output/terminal.ts";
       const log = jsonLog();
       for (let index = 0; index < ${LINES}; index++) log("info", "line", { index, padding: "x".repeat(100) });

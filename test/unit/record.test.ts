@@ -40,10 +40,10 @@ const PAUSED = notLive("blocked", "suspended", warning("paused", "suspended"));
 
 /** As the server stores it. */
 const withoutNulls = (_, value) => value ?? undefined;
-const parsed = (status, metadata) =>
+const parsed = (status) =>
   parseObject(
     FLEET_ROLLOUT,
-    JSON.parse(JSON.stringify({ metadata: { namespace: "w", name: "r", ...metadata }, status }, withoutNulls)),
+    JSON.parse(JSON.stringify({ metadata: { namespace: "w", name: "gitrepo-shop" }, status }, withoutNulls)),
   );
 
 /** One source, looked at once a second by a watcher that writes whenever the plan says so. */
@@ -207,13 +207,14 @@ describe("history", () => {
     expect([status.history.length, status.liveRevision, types]).toEqual([1, "a", []]);
   });
 
-  test("a new source of the same name starts afresh", () => {
-    const story = Object.assign(settled().is("b", LIVE), { uid: "two" }).is("c", MOVING);
-    expect(story.status).toMatchObject({
-      lastLive: null,
-      history: [{ revision: "c" }],
-      transitions: [{ sequence: 1 }],
+  test("a source that is made again goes on with its record, and is no news while it runs the same", () => {
+    const story = Object.assign(settled().is("b", LIVE, 600), { uid: "two", told: [] }).is("b", LIVE, 600);
+    expect([story.status.uid, story.types]).toEqual(["two", []]);
+    expect(story.is("c", MOVING).status).toMatchObject({
+      lastLive: { revision: "b" },
+      history: [{ revision: "c" }, { revision: "b" }, { revision: "a" }],
     });
+    expect(story.told).toMatchObject([{ type: "started", sequence: 4 }]);
   });
 
   test("a record with a later release's type of warning is read, and goes on", () => {
@@ -225,7 +226,7 @@ describe("history", () => {
   test("a malformed record keeps the entries that can be read", () => {
     const story = settled().is("b", LIVE);
     const history = [...story.status.history, { revision: 7 }];
-    story.record = parsed({ ...story.status, verdict: 3, history }, { ownerReferences: [{ uid: "one" }] });
+    story.record = parsed({ ...story.status, verdict: 3, history });
     expect(story.record.problem).toContain("verdict");
     story.is("b", LIVE);
     expect(story.status.history.map(({ revision }) => revision)).toEqual(["b", "a"]);

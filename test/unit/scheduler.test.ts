@@ -167,7 +167,7 @@ test("a job that asks to run again does so on time, though its key is large and 
   const [{ scheduler, times, keepChanging }, large] = [scheduled({ jobMs: 0, result }), key("a", 2000)];
   scheduler.requeue(large, 0);
   await keepChanging(7000, 100, large);
-  expect(scheduler.failing).toBe(false);
+  expect(scheduler.failing).toBeUndefined();
   await keepChanging(20_000, 100, large);
   expect(gapsIn(times(large))).toEqual(Array(4).fill(2000));
 });
@@ -177,14 +177,14 @@ test("a failed key is tried again, ever more slowly, and reported while it keeps
   const [{ scheduler, times }, one] = [scheduled({ result: () => (down ? FAILED : DONE) }), key("a")];
   scheduler.note(one);
   await elapse(500);
-  expect(scheduler.failing).toBe(false);
+  expect(scheduler.failing).toBeUndefined();
   await elapse(60 * MINUTE);
   const gaps = gapsIn(times(one));
-  expect([scheduler.failing, gaps[0] < 2000, gaps.length < 20]).toEqual([true, true, true]);
+  expect([scheduler.failing, gaps[0] < 2000, gaps.length < 20]).toEqual([one, true, true]);
   expect(gaps).toEqual(gaps.toSorted((a, b) => a - b));
   down = false;
   await elapse(5 * MINUTE + 1000);
-  expect(scheduler.failing).toBe(false);
+  expect(scheduler.failing).toBeUndefined();
 });
 
 test.each([1, 3])("keys that always fail do not delay the retries of one that fails %i times", async (failures) => {

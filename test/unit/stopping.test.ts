@@ -1,20 +1,17 @@
 import { expect, test } from "vitest";
-import { Store } from "../../functions/lib/store/store.ts";
 import { rolloutRecord } from "../../functions/rollout-record/slice.ts";
-import { reconciling } from "../../infra/daemon/records/actions.ts";
+import { InProcess } from "../../infra/daemon/engine/in-process.ts";
+import { Task } from "../../infra/daemon/engine/task.ts";
+import { recordingTelemetry } from "../support/telemetry.ts";
 
 test.for([
-  ["the API server", false, ["error"]],
-  ["our own stop", true, []],
-])("a read of records that %s cuts short", async ([, isStopping, expected]) => {
-  const levels = [];
-  const action = reconciling(rolloutRecord, {
-    client: { serves: () => Promise.reject(new Error("cut short")) },
-    store: new Store(),
-    dryRun: false,
-    telemetry: { log: (level) => levels.push(level), outcomes: { inc() {} } },
-    signal: isStopping ? AbortSignal.abort() : new AbortController().signal,
-  });
-  await action.act({ scope: { kind: "Workspace", namespace: "w" }, observed: [] });
-  expect(levels).toEqual(expected);
+  ["the API server", false, ["error"], "failed"],
+  ["our own stop", true, [], "done"],
+])("a read that %s cuts short", async ([, isStopping, levels, type]) => {
+  const client = { serves: () => Promise.reject(new Error("cut short")) };
+  const signal = isStopping ? AbortSignal.abort() : new AbortController().signal;
+  const [telemetry, scope] = [recordingTelemetry(), { namespace: "w" }];
+  const work = { scope, drifts: [{ task: new Task(rolloutRecord.name, scope) }], mend: rolloutRecord.reconcile };
+  expect(await new InProcess({ client, signal }, telemetry).mend(work)).toEqual([{ type }]);
+  expect(telemetry.lines.map(({ level }) => level)).toEqual(levels);
 });

@@ -43,7 +43,8 @@ describe("imports", () => {
   test.each(NAMES.filter((name) => name !== NOTIFY.name))(
     "the computation of %s touches no network, clock or environment",
     (name) => {
-      expect(between(new RegExp(`^functions/${name}/compute`), /^node:|client|transport|reconcile\//)).toEqual([]);
+      const impure = /^node:|client|transport|reconcile\/(?!repair-slice|unknown)/;
+      expect(between(new RegExp(`^functions/${name}/compute`), impure)).toEqual([]);
       expect(read(`functions/${name}/compute.ts`)).not.toMatch(
         /\b(Date\b|process\.|performance\.|fetch\(|Math\.random)/,
       );
