@@ -63,7 +63,8 @@ export function compute(
   const before: Before = {
     ...{ stored, history, lastLive, transitions },
     revisions: stored?.memory.revisions ?? revisionsIn(history),
-    found: afresh && (record !== undefined || !isFirstRollout(look, times, now)),
+    found:
+      transitions.length === 0 && (isRestored(look, now) || (record ? !stored : !isFirstRollout(look, times, now))),
   };
   // What goes with a source that is being deleted is no news. It only stops being live.
   const next = stored && look.source.deleting ? withStatus(stored, look, now) : nextRecord(before, look, times, now);
@@ -74,15 +75,24 @@ export function compute(
   };
 }
 
-/** We are watching a new source begin. One that is live at once has been restored or moved. */
-function isFirstRollout({ source, status }: Look, { wantedAt }: Times, now: number): boolean {
-  return wantedAt !== undefined && status.verdict !== "live" && (source.createdAt ?? now) > now - NEW_SOURCE_MS;
+function isNew({ source }: Look, now: number): boolean {
+  return (source.createdAt ?? now) > now - NEW_SOURCE_MS;
 }
 
-/** Every deployment has the wanted content and is well, as after a restore, while Fleet has yet to vouch for that. */
+/** Its Bundles and deployments may be restored after it, which only looks like a rollout. */
+function isRestored(look: Look, now: number): boolean {
+  return look.source.isRestored && isNew(look, now);
+}
+
+/** We are watching a new source begin. One that is live at once has been moved here. */
+function isFirstRollout(look: Look, { wantedAt }: Times, now: number): boolean {
+  return wantedAt !== undefined && look.status.verdict !== "live" && isNew(look, now);
+}
+
+/** Every deployment has the wanted content and is well, while Fleet has yet to vouch for that. */
 function isInPlace({ held, memory, status }: Look): boolean {
-  const { revision, targetedClusters, suspendedClusters } = status;
-  return held?.revision === revision && !memory.parts?.length && targetedClusters > 0 && suspendedClusters === 0;
+  const { revision, health, targetedClusters } = status;
+  return held?.revision === revision && !memory.parts?.length && targetedClusters > 0 && health === "progressing";
 }
 
 function nextRecord(before: Before, look: Look, times: Times, now: number): RecordStatus {
@@ -121,7 +131,9 @@ function nextRecord(before: Before, look: Look, times: Times, now: number): Reco
       ...followed,
       revisions: judged.revision === null ? revisions : [...new Set([...revisions, shortCommit(judged.revision)])],
       toldLive: judged.verdict === "live" ? "all" : (past.toldLive ?? (judged.liveElsewhere ? "others" : undefined)),
-      foundInPlace: (before.found ? isInPlace(look) : !place.begins && stored?.memory.foundInPlace) || undefined,
+      foundInPlace:
+        (before.found ? isInPlace(look) || isRestored(look, now) : !place.begins && stored?.memory.foundInPlace) ||
+        undefined,
       fallback,
       migratedAt: stored?.memory.migratedAt,
       paidAt: 0,

@@ -154,6 +154,8 @@ export class RecordsController implements Controller {
     const subject = (after ?? before)?.owners[0];
     if (!subject) return;
     const task = this.#taskOf(subject as Subject);
+    // What the lost record had told must not be told again.
+    if (!after) task.observed = task.look && observe(undefined, task.look, false, Date.now());
     // `notify` writes records too.
     if (before?.status?.updatedAt !== after?.status?.updatedAt || before?.isOwned !== after?.isOwned)
       this.#options.engine.written(task);

@@ -1,6 +1,6 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
 import { collectionPath, httpsExchange, objectPath } from "../../infra/sandbox/admin.ts";
-import { RECORD_CRD } from "../../infra/sandbox/crds.ts";
+import { FLEET_CRDS, RECORD_CRD, untilServed } from "../../infra/sandbox/crds.ts";
 import { registeredCluster } from "../../infra/sandbox/rollouts.ts";
 import { cliJson, daemon, succeed } from "../support/cli.ts";
 import { startSandbox, tokenFor } from "../support/control-plane.ts";
@@ -38,7 +38,7 @@ test.each([
   const { records, others } = writesIn(objects);
   const { args } = named(objects, "Deployment").spec.template.spec.containers[0];
   expect([...new Set(records)].sort()).toEqual(
-    role ? ["create", "patch"].map((verb) => `${role}: ${verb} fleetrollouts`) : [],
+    role ? ["create", "delete", "patch"].map((verb) => `${role}: ${verb} fleetrollouts`) : [],
   );
   expect(others.length > 0).toBe(repairs);
   expect([named(objects, "CustomResourceDefinition") !== undefined, args.includes("--slice=rollout-record")]).toEqual([
@@ -84,8 +84,31 @@ test("one value gives a monitor records, under its own account and arguments", a
   expect((await run.stop()).stderr).not.toMatch(/"level":"error"|Forbidden/);
 
   const pod = httpsExchange(sandbox.server, sandbox.ca, podToken);
-  expect((await pod("DELETE", objectPath(recordOf(shop.repo)))).status).toBe(403);
+  expect((await pod("DELETE", objectPath(shop.repo))).status).toBe(403);
   expect((await pod("PATCH", `${objectPath(shop.repo)}/status`, {})).status).toBe(403);
+});
+
+test("where owner references are enforced, a record loses its owner, and goes 30 days after its source", async ({
+  onTestFinished,
+}) => {
+  await sandbox.stopApiServer();
+  await sandbox.startApiServer(["--enable-admission-plugins=OwnerReferencesPermissionEnforcement"]);
+  await untilServed(sandbox.admin, [...FLEET_CRDS, RECORD_CRD]);
+  const { admin } = sandbox;
+  const { podArgs } = await installChart(sandbox, {}, { flags: ["--reuse-values"] });
+  const gone = make.gitRepo("w", "gone");
+  const owner = { apiVersion: make.FLEET_API, kind: "GitRepo", name: "shop", uid: "of-an-earlier-source" };
+  await admin.patch(recordOf(shop.repo), { metadata: { ownerReferences: [owner] } });
+  await admin.create({
+    ...recordOf(gone),
+    status: { deletedAt: new Date(Date.now() - 31 * 86_400_000).toISOString() },
+  });
+
+  const run = await daemon(podArgs);
+  onTestFinished(() => run.stop());
+  const owners = async () =>
+    (await admin.list(RECORD_TYPE)).map(({ metadata }) => [metadata.name, metadata.ownerReferences]);
+  await expect.poll(owners, { timeout: 60_000 }).toEqual([["gitrepo-shop", undefined]]);
 });
 
 test("a reader sees the history and the groups, and writes no record", async () => {

@@ -97,7 +97,10 @@ export class FaultyTransport {
       write.values = JSON.stringify({ ...rest, metadata: { ...metadata, resourceVersion: undefined } });
       const first = this.writes.findLast(({ path, values }) => path === write.path && values === write.values);
       write.computedFor = first?.conflicted ? first.computedFor : Number(metadata.resourceVersion);
-      const plural = /(\w+)\/[^/]+(?:\/status)?\?/.exec(request.path.replace("/status?", "?"))[1];
+      const plural = request.path
+        .replace(/(\/status)?(\?.*)?$/, "")
+        .split("/")
+        .at(-2);
       this.writes.push(
         Object.assign(write, { at: performance.now(), trespasses: trespasses(plural, JSON.parse(request.body)) }),
       );

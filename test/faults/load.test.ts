@@ -149,7 +149,7 @@ test("targets that cannot be written are retried without a list and ever more sl
     expect(refused).toBeLessThanOrEqual(5 * 300);
     expect(lists().filter((path) => path.includes("clustergroups"))).toEqual([]);
     expect([running.service.trouble, await installation.metric("failed_targets")]).toEqual([
-      "repairs keep failing",
+      "repairs keep failing (group-count)",
       300,
     ]);
 

@@ -38,6 +38,7 @@ class PlayedFleet {
   #contents = {};
   #forced = 0;
   #commit;
+  #accepted = { type: "Accepted", status: "True", lastUpdateTime: now() };
 
   constructor(
     server,
@@ -132,7 +133,7 @@ class PlayedFleet {
       commit: this.#commit,
       observedGeneration: 1 + this.#forced,
       gitJobStatus: "Current",
-      conditions: null,
+      conditions: [this.#accepted],
     };
     this.#put("repo", { status });
     await delay(2000);
@@ -250,6 +251,17 @@ class PlayedFleet {
     return this.#agents(where, () => ({ error }));
   }
 
+  /** Deletes the GitRepo and all that it made, and returns a function that makes them again, as a restore does. */
+  wipe() {
+    const saved = [...this.#objects].filter(([, { kind }]) => kind !== "Cluster");
+    for (const [key] of saved) this.#remove(key);
+    return async () => {
+      const metadata = { uid: `made at ${now()}`, creationTimestamp: now() };
+      for (const [key, object] of saved)
+        await Promise.all([this.#put(key, make.changed(object, { metadata })), delay(500)]);
+    };
+  }
+
   async restart() {
     await this.installation.killProcess();
     await startRecording(this.installation);
@@ -307,9 +319,19 @@ export function played(mode, site, script) {
     try {
       await fleet.rollOut("a");
       await delay(59 * MINUTE);
-      await script(fleet);
+      return await script(fleet);
     } finally {
       clearInterval(fleet.timer);
     }
   });
+}
+
+/** A destination that wants every transition, and keeps those that it has `heard`. */
+export function hookDestination() {
+  const hook = { name: "hook", heard: [], isDown: false, wants: () => true, seal: () => "sealed" };
+  hook.send = async ([{ id, transition }]) => {
+    if (hook.isDown) throw new Error("down");
+    hook.heard.push({ id, ...transition });
+  };
+  return hook;
 }

@@ -45,6 +45,7 @@ function fleetFor(admin, random) {
       if (steps.length > 0) return steps.shift()();
       if (random.chance(0.8)) return shop.apply(wanted, { ready: random.chance(0.5) }, 1);
       await admin.delete(shop.repo);
+      if (random.chance(0.5)) await delay(random.below(MINUTE));
       await admin.create(make.changed(shop.repo, { status: { commit: wanted } }));
     },
     async finish() {
@@ -81,7 +82,7 @@ function brokenPromiseIn(server) {
   const uids = [...new Set(sources.map(({ metadata }) => metadata.uid))];
   for (const { version, before, after } of changes.filter(({ after }) => after?.kind === "FleetRollout")) {
     const { status } = after;
-    const earlier = before?.status.uid === status.uid ? before.status : { history: [], transitions: [] };
+    const earlier = before?.status ?? { history: [], transitions: [] };
     const [had, has] = [revisionsIn(earlier), revisionsIn(status)];
     if (before && uids.indexOf(status.uid) < uids.indexOf(before.status.uid))
       return ["an earlier source came back", status];
@@ -92,7 +93,7 @@ function brokenPromiseIn(server) {
       if (outcome === "live" && kept.outcome !== "live") return ["an entry was lost, that went live", status.history];
     }
 
-    const wanted = sources.flatMap((one) => (one.metadata.uid === status.uid && one.status?.commit) || []);
+    const wanted = sources.flatMap((one) => one.status?.commit ?? []);
     const runs = wanted.filter((revision, index) => revision !== wanted[index - 1]);
     if (!isSubsequence(has, runs)) return ["an entry was repeated or reordered", { has, runs }];
 

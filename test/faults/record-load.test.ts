@@ -35,10 +35,21 @@ test.each(MODES)("%s: a commit to many sources is read in bulk, and each rollout
     const tookMs = entries.map(({ wantedAt, endedAt }) => Date.parse(endedAt) - Date.parse(wantedAt));
     expect(new Set(entries.map(({ revision, outcome }) => `${revision} ${outcome}`))).toEqual(new Set([`${B} live`]));
     expect(tookMs.filter((ms) => !(Math.abs(ms - 5000) < 1000))).toEqual([]);
-    // The tracker confirms each source once. The records add few reads to those.
-    expect(server.requests.filter((path) => /bundles\?labelSelector/.test(path)).length).toBeLessThan(200 + 50);
+    const searches = server.requests.filter((path) => /(bundles|jobs)\?(?!.*continue=)/.test(path));
+    expect(searches.length).toBeLessThan(20);
   }),
 );
+
+test("however slow the functions are, at most 32 of them keep records at once", () =>
+  scenario("bus", async (admin, installation) => {
+    const repos = await recording(admin, installation, 200);
+    installation.functionMs = 4 * MINUTE;
+    for (const repo of repos) await Promise.all([repo.rollOut(B), delay(1000)]);
+    await delay(30 * MINUTE);
+    expect(installation.mostInvocations).toSatisfy((most) => most > 16 && most <= 32);
+    const live = (await admin.list(RECORD_TYPE)).map(({ status }) => status.liveRevision);
+    expect(live).toEqual(repos.map(() => B));
+  }));
 
 test.each(MODES)(
   "%s: a record that may not be written is tried at growing gaps, shows as drift, and is mended after",
@@ -52,11 +63,15 @@ test.each(MODES)(
       await delay(30 * MINUTE);
       expect(refused).toBeLessThan(30);
       expect(await installation.metric("drifted_targets")).toBe(1);
+      const [{ service }] = installation.processes.map(({ running }) => running);
+      // The forwarder cannot see why a function has not written.
+      expect(service.trouble).toBe(mode === "bus" ? undefined : "repairs keep failing (rollout-record)");
+      if (mode === "embedded") expect(await installation.metric("pending_scopes")).toBe(1);
 
       for (const transport of installation.transports) transport.refuses = () => undefined;
       await delay(35 * MINUTE);
       expect((await statusOf(admin, shop.repo)).liveRevision).toBe(B);
-      expect(await installation.metric("drifted_targets")).toBe(0);
+      expect([await installation.metric("drifted_targets"), service.trouble]).toEqual([0, undefined]);
     }),
 );
 

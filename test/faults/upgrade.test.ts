@@ -2,7 +2,7 @@ import { describe, expect, test, vi } from "vitest";
 import { sizeOf } from "../../functions/lib/record/abridge.ts";
 import { delay } from "../support/paused-clock.ts";
 import { earlierRelease, THIS_RELEASE } from "../support/releases.ts";
-import { MINUTE, played, REPORTS } from "./played-fleet.ts";
+import { hookDestination, MINUTE, played, REPORTS } from "./played-fleet.ts";
 
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 
@@ -31,11 +31,7 @@ const STANDINGS = {
 };
 
 function upgrading(mode, script) {
-  const hook = { name: "hook", heard: [], isDown: false, wants: () => true, seal: (text) => text };
-  hook.send = async ([{ id, transition }]) => {
-    if (hook.isDown) throw new Error("down");
-    hook.heard.push({ id, ...transition });
-  };
+  const hook = hookDestination();
   const arrange = (installation) => {
     Object.assign(installation, { pod: EARLIER, destinations: [hook] });
     installation.useStack(EARLIER);

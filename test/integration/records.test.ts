@@ -4,6 +4,7 @@ import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { objectPath } from "../../infra/sandbox/admin.ts";
 import { installCrds, RECORD_CRD } from "../../infra/sandbox/crds.ts";
 import { gitJob, jobFailure, registeredCluster } from "../../infra/sandbox/rollouts.ts";
+import { until } from "../../infra/sandbox/until.ts";
 import { cli, cliJson, daemon, launch, ROOT } from "../support/cli.ts";
 import { audit, isWrite, startSandbox } from "../support/control-plane.ts";
 import { fakeAws } from "../support/fake-aws.ts";
@@ -123,12 +124,10 @@ describe.each(KEEPERS)("a source's story, as the %s records it", (workspace, sta
   });
   afterAll(() => running?.stop());
 
-  test("the record lies beside its source and is owned by it", async () => {
+  test("the record lies beside its source, and has no owner", async () => {
     await record(shop.repo).toMatchObject({ liveRevision: A, clusters: "2/2", history: [{ initial: true }] });
-    const [{ metadata, status }, source] = await Promise.all([admin.get(recordOf(shop.repo)), admin.get(shop.repo)]);
-    expect(metadata.ownerReferences).toEqual([
-      { apiVersion: make.FLEET_API, kind: "GitRepo", name: "shop", uid: source.metadata.uid },
-    ]);
+    const { metadata, status } = await admin.get(recordOf(shop.repo));
+    expect(metadata.ownerReferences).toBeUndefined();
     expect([metadata.finalizers, status.conditions, status.lastLive]).toEqual([undefined, undefined, { revision: A }]);
   });
 
@@ -238,12 +237,27 @@ describe.each(KEEPERS)("a source's story, as the %s records it", (workspace, sta
     expect((await admin.get(recordOf(shop.repo))).metadata.labels).toEqual({ team: "shop" });
   });
 
-  test("a source that is deleted and made again starts afresh", async () => {
+  test("a source that is deleted and made again keeps its history, and is not live in between", async () => {
+    const { history, transitions } = await statusOf(admin, shop.repo);
     await admin.delete(shop.repo);
+    await record(shop.repo).toMatchObject({ deletedAt: expect.any(String), history });
+    expect((await statusOf(admin, shop.repo)).liveRevision).toBeUndefined();
+    expect((await cliJson(["history", "shop", ...shop.flags])).items).toHaveLength(history.length);
+
     await admin.create(make.changed(shop.repo, { status: { commit: C } }));
     const { uid } = (await admin.get(shop.repo)).metadata;
-    await record(shop.repo).toMatchObject({ uid, liveRevision: C, history: [{ revision: C }] });
-    expect((await admin.get(recordOf(shop.repo))).metadata.ownerReferences).toMatchObject([{ uid }]);
+    await record(shop.repo).toMatchObject({ uid, liveRevision: C, history, transitions });
+    expect((await statusOf(admin, shop.repo)).deletedAt).toBeUndefined();
+  });
+
+  test("once the CRD is made again, a rollback that was told is no news", async () => {
+    await shop.rollOut(B);
+    await record(shop.repo).toMatchObject({ liveRevision: B });
+    expect((await statusOf(admin, shop.repo)).history[0].rollback).toBe(true);
+    await admin.delete(RECORD_CRD);
+    await until("the CRD to go", async () => (await admin.exchange("GET", objectPath(RECORD_CRD))).status === 404);
+    await installCrds(admin, [RECORD_CRD]);
+    await record(shop.repo).toMatchObject({ liveRevision: B, transitions: [{ type: "live", initial: true }] });
   });
 
   test("nothing of Fleet's was written", () => {

@@ -16,6 +16,8 @@ export interface Source extends KubeObject {
   readonly kind: "GitRepo" | "HelmOp";
   readonly uid: string;
   readonly createdAt: number | undefined;
+  /** Some of its status is older than the object, so it came from a backup. */
+  readonly isRestored: boolean;
   readonly labels: Labels;
   /** The address of its git or chart repository, which can hold a password: never print it. */
   readonly repo: string;
@@ -75,6 +77,7 @@ export interface Source extends KubeObject {
 
 const DEFAULT_POLL_MS = 15_000;
 const WEBHOOK_POLL_MS = 3_600_000;
+const CLOCK_SKEW_MS = 30_000;
 
 const countsShape = {
   readyClusters: stored,
@@ -163,6 +166,9 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
       kind,
       uid: metadata.uid,
       createdAt: createdAt(metadata),
+      isRestored: conditions.some(
+        ({ lastUpdateTime = Infinity }) => lastUpdateTime + CLOCK_SKEW_MS < (createdAt(metadata) ?? 0),
+      ),
       labels: metadata.labels,
       repo: git ? spec.repo : spec.helm.repo,
       branch: spec.branch,
