@@ -2,13 +2,14 @@
 
 # monitor: the pod watches and serves metrics, and has no right to write, unless you turn records on.
 # embedded: it also repairs status.
-# eventbridge: it watches and serves metrics, and Lambda functions repair.
+# eventbridge: it watches and serves metrics, and Lambda functions repair, record and notify.
 # Empty means embedded, except that a release that is a monitor stays one. Only Helm itself can see that:
 # with Argo CD or `helm template`, always name the mode.
 mode: ""
 
-# Keeps a FleetRollout for each GitRepo and HelmOp, with its history, and installs their CRD.
-# Null means on, except in mode monitor and in a dry run. With it, a monitor may write FleetRollouts and nothing else.
+# Keeps a FleetRollout for each GitRepo and HelmOp, with its history, and installs their CRD. A record is deleted 30 days
+# after its source. Null means on, except in mode monitor and in a dry run. With it, a monitor may create, patch and
+# delete FleetRollouts, and write nothing else.
 records: null
 # Leaves the CRD to someone else, such as another release of this chart.
 skipCrd: false
@@ -70,6 +71,7 @@ aws:
   credentialsSecret: ""
 
 # For mode eventbridge: who the functions are, besides the service account that the chart makes for them.
+# They get the ClusterRoles fleet-status-functions, to read, and write-fleet-status.
 functions:
   # The stack's EKS access entries put its roles in this group.
   groups: [fleet-status-functions]
