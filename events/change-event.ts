@@ -21,9 +21,9 @@ export const changeEventSchema = z.object({
     version: z.literal(1, "this release reads event version 1 only"),
     scope: scopeSchema,
     cause: causeSchema,
-    /** By resource, the last version that the forwarder saw: any state at least that new holds the change. */
+    /** By resource, the last version that the forwarder saw: any read at least that new includes the change. */
     notOlderThan: z.record(z.string(), z.string().regex(/^\d{1,20}$/)).optional(),
-    /** For the slices of records, the sources that have drifted. A function does without a list that it cannot read. */
+    /** For `rollout-record`, the sources that have drifted. A malformed list is ignored. */
     observed: z.array(observationSchema).optional().catch(undefined),
   }),
 });

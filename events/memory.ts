@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { lastLiveSchema } from "./status.ts";
 
-// What the judge carries from one look to the next. Records and events hold it, but it is no interface.
+// What the judge remembers between judgements. Records and events hold it, but it is not a public interface.
 // Times are in milliseconds.
 
 const timerSchema = z.object({ key: z.string(), startedAt: z.number().optional() });
@@ -12,14 +12,14 @@ const attemptSchema = z.object({
   atomic: z.boolean(),
   /** It was given newer content meanwhile, so the next error is probably the older content's. */
   overtaken: z.boolean().optional(),
-  /** The content before was not ready when this began. */
+  /** The previous content was not ready when this attempt began. */
   unready: z.boolean().optional(),
 });
 
-/** A deployment's part in a rollout. Only one that is not as it should be has any. */
+/** What we remember of one deployment. It is kept only while the deployment is behind or in trouble. */
 const partSchema = z.object({
   bundle: z.string(),
-  /** Tells its cluster. */
+  /** The deployment's namespace, which identifies its cluster. */
   namespace: z.string(),
   /** Digests of the IDs of what its agent was given, and of what that has applied. */
   given: z.string(),
@@ -33,27 +33,27 @@ const partSchema = z.object({
   attempt: attemptSchema.optional(),
   /** A failed apply may have changed the cluster, which then no longer runs what is `applied`. */
   touched: z.boolean().optional(),
-  /** The content before became ready during the apply. The agent can then leave that `ready` beside the new ID. */
+  /** The previous content became ready during the apply, so the agent's `ready` may not be about the new content. */
   staleReady: z.boolean().optional(),
-  /** One of its Jobs has failed, which its removal does not mend. */
+  /** One of its Jobs has failed. That still counts after the Job is deleted. */
   jobFailed: z.boolean().optional(),
   /** It has new content, and has yet to report that as ready. */
   moving: z.boolean(),
   /** Its last progress. Absent while its agent is paused or away. */
   movedAt: z.number().optional(),
-  /** The most that has been ready of this content. */
+  /** The highest ready count so far for this content. A higher one is progress. */
   mostReady: z.number(),
-  /** It has outlasted our patience. */
+  /** It has passed its progress deadline. */
   stuck: z.boolean().optional(),
 });
 
-/** What stands for the parts that did not fit. It may be true of any deployment that has its `bundle` and `applied`. */
+/** A summary of parts that did not fit. It is assumed of every deployment that matches its `bundle` and `applied`. */
 const unlistedSchema = partSchema.pick({ bundle: true, applied: true, attempt: true, touched: true }).partial();
 
-/** The commit that brought something. Its Job cloned the tip of the branch, which may have been the commit in `or`. */
+/** The commit that brought some content or trouble. Its Job cloned the branch's tip, which may have been `or`. */
 const originSchema = z.object({ revision: z.string(), or: z.string().optional(), at: z.number().optional() });
 
-/** What only someone who follows a source can know. */
+/** What can be learnt only by watching a source over time, since the objects do not keep it. */
 export const followedSchema = z.object({
   /** A digest of what its Bundles hold, when we saw that change, and whether it has since arrived wherever it can. */
   content: z.object({ digest: z.string(), changedAt: z.number().optional(), settled: z.boolean() }).optional(),
@@ -63,9 +63,9 @@ export const followedSchema = z.object({
   unlisted: z.array(unlistedSchema).optional(),
   /** For each revision that some cluster runs, digests of what those clusters have applied. */
   runs: z.array(z.object({ revision: z.string(), applied: z.array(z.string()) })).optional(),
-  /** Of the content of each Bundle that is on its way, or was lately. Newest first. */
+  /** The commits that brought each Bundle's current or recent content. Newest first. */
   origins: z.array(originSchema.extend({ bundle: z.string(), digest: z.string() })).optional(),
-  /** Of a trouble that has not been seen to end, with a digest of its cause. */
+  /** The commit that brought the current trouble, with a digest of its cause. */
   trouble: originSchema.extend({ cause: z.string() }).optional(),
 });
 

@@ -31,29 +31,29 @@ const time = z.codec(z.iso.datetime(), z.number(), {
 });
 
 const failures = z.int().nonnegative();
-/** Made with the destination's secrets. Only what has one can hold up the messages of other records. */
+/** An HMAC keyed by the destination's secrets. Without a valid one, a claim or pause cannot delay other records. */
 const seal = z.string().max(16).optional();
 
 export const destinationName = z
   .string()
   .regex(/^[A-Za-z0-9][\w.-]{0,62}$/, "give 1 to 63 of A-Z, a-z, 0-9, dot, dash and underscore");
-/** Each can take room in every record. */
+/** Limited because each destination can have an entry in every record. */
 export const MAX_DESTINATIONS = 50;
 
-/** Where one destination stands with one record. */
+/** The delivery state of one record for one destination. */
 const deliverySchema = z.object({
   name: destinationName,
   /** When the destination was added. What happened earlier is not sent to it. */
   addedAt: time,
-  /** Present where a process that did not know the destination has routed further than this. */
+  /** Its own `routed`. Set when a replica that does not know the destination yet has routed later transitions. */
   routed: z.int().nonnegative().optional(),
   /** The first transition that it has yet to be told, how often that has failed, and how often it was refused. */
   owed: z.object({ sequence: z.int().positive(), notBefore: time, failures, refusals: failures.optional() }).optional(),
   /** Someone is sending that transition. While any record has a claim, nobody else sends to the destination. */
   claim: z.object({ by: z.string().max(36), until: time, seal }).optional(),
   /**
-   * What the last request left of the destination's rate limit or back-off. The latest of any record holds for all.
-   * It began `forMs` before its end.
+   * The destination's rate limit or back-off after the last request. The latest in any record applies to all records.
+   * `forMs` is its length.
    */
   pause: z.object({ until: time, forMs: z.int().default(0), failures, seal }).optional(),
 });

@@ -16,7 +16,7 @@ export const TRANSITION_TYPES = [
   "recovered",
 ] as const;
 
-/** Where a rollout stands. Unlike the verdict, it passes over what an ordinary rollout goes through. */
+/** A rollout's state. Unlike the verdict, it ignores the brief holds and errors of an ordinary rollout. */
 export const STATES = ["progressing", "blocked", "suspended", "failed", "live", "degraded"] as const;
 
 const time = z.iso.datetime();
@@ -33,7 +33,7 @@ const storedStatusSchema = rolloutStatusSchema.extend({
   warnings: z.array(warningSchema.extend({ since: orNull(time) })),
 });
 
-/** One step in a source's story. A FleetRollout keeps the latest in `status.transitions`, oldest first. */
+/** One change of a source's state. A FleetRollout keeps the latest in `status.transitions`, oldest first. */
 export const transitionSchema = z.object({
   /** Counts from 1 within one record, without gaps. It starts again when the record does. */
   sequence: z.int().positive(),
@@ -42,7 +42,7 @@ export const transitionSchema = z.object({
   at: time,
   /** We found it so when the record was made, and did not see it happen. Nobody is told of it. */
   initial: z.boolean().optional(),
-  /** The revision was wanted before the one that it replaces ever was. */
+  /** The source has returned to a revision that it first wanted before the one that this replaces. */
   rollback: z.boolean().optional(),
   /** The revision has the same content and the same outcome as the last one that had an outcome. */
   unchanged: z.boolean().optional(),
@@ -109,27 +109,27 @@ export const recordStatusSchema = storedStatusSchema.extend({
   /** Newest first. */
   history: z.array(historyEntrySchema),
   transitions: z.array(transitionSchema),
-  /** What one write hands to the next. It is no interface. */
+  /** Our own state between writes. It is not a public interface. */
   memory: followedSchema.extend({
     timers: memorySchema.shape.timers,
-    /** The revisions that were wanted, cut short, in the order in which each first was. */
+    /** Short forms of the wanted revisions, in order of first appearance. They tell a rollback from a new commit. */
     revisions: z.array(z.string()),
-    /** Where the wanted revision has been told to be live: on `all` clusters, or on all but the suspended `others`. */
+    /** Where a transition has called the wanted revision live: on `all` clusters, or on all but the suspended ones. */
     toldLive: z.enum(["all", "others"]).optional(),
     /** The record was made when the rollout was already in place, and only the proof was lacking. */
     foundInPlace: z.boolean().optional(),
     /** The last good revision of those that are not in the history. */
     fallback: storedLastLiveSchema.optional(),
-    /** The last transition of version 1. That version allowed more to be owed than this one does. */
+    /** The sequence of the last transition from version 1. Until that is sent, the record may exceed its size limit. */
     migratedAt: z.int().optional(),
-    /** When the writes so far will have been paid for, at one a minute, in milliseconds. */
+    /** The rate limit of writes, as a time in milliseconds. Each write moves it on by a minute. */
     paidAt: z.number(),
   }),
 });
 
 const milliseconds = z.int().min(0).max(Date.UTC(9999, 0));
 
-/** What only a process that watches a source can know of it. It gives times, and proves no verdict. */
+/** What a watching process has seen of a source. A writer takes times and memory from it, but never the verdict. */
 export const observationSchema = z.object({
   /** The source's. */
   uid: z.string(),
@@ -142,7 +142,7 @@ export const observationSchema = z.object({
   wantedAt: milliseconds.optional(),
   /** Since when it has seen that revision, verdict and health. */
   since: milliseconds,
-  /** It saw them begin then, rather than found them so. */
+  /** It saw them change at `since`. Otherwise that is only when it first looked. */
   sawChange: z.boolean(),
   timers: memorySchema.shape.timers,
   /** Both are absent in the events of 0.3.0. */

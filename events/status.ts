@@ -4,8 +4,8 @@ import * as z from "zod";
 export const HEALTHS = ["troubled", "progressing", "suspended", "healthy"] as const;
 export const VERDICTS = ["live", "progressing", "blocked", "failed"] as const;
 /**
- * Why a revision has failed or is stuck, worst first: its `rollout` went wrong, there was a `breakage` in what had been good, or it
- * waits only for the `absence` of some clusters to end.
+ * Why a revision has failed or is stuck, worst first. `rollout`: its own rollout went wrong. `breakage`: something that
+ * had been healthy broke. `absence`: it waits only for clusters that are away.
  */
 export const SETBACKS = ["rollout", "breakage", "absence"] as const;
 

@@ -39,7 +39,7 @@ export const clusterCounts: RepairSlice<Target, Given> = repairSlice<Target, Giv
           .ownedBy({ namespace: deployment.namespace })
           .map(({ namespace, name }) => ({ namespace, kind: CLUSTER.kind, name })),
       select: (deployments, _scope, cluster) => deployments.inNamespace(cluster.deploymentNamespace),
-      // They count whatever their labels, so no selector finds those of a whole workspace.
+      // A cluster counts every deployment in its namespace, whatever its labels, so several clusters need a full list.
       locate: (scope, only) => ({ namespace: only && (only.deploymentNamespace || scope.namespace) }),
       fleetReacts,
     },

@@ -5,8 +5,8 @@ import type { Context } from "../lib/reconcile/repair-slice.ts";
 import type { Given } from "./fields.ts";
 
 /**
- * There, a conflict with our write makes Fleet delete the BundleDeployment, and the agent uninstall the workload.
- * The fix landed between the pre-releases of 0.13.9, and of 0.14.0.
+ * In these releases, a conflict with our write makes Fleet delete the BundleDeployment, and the agent uninstall the
+ * workload. The fix landed between the pre-releases of 0.13.9, and of 0.14.0.
  */
 const DELETES_ON_CONFLICT = new Range(">=0.13.5-0 <0.13.9 || >=0.14.0-0 <0.14.0", { includePrerelease: true });
 

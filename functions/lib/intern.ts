@@ -1,4 +1,4 @@
-/** A full pool starts again, so that values which nothing uses any more cannot pile up. */
+/** A full pool is cleared, so that values which nothing uses any more cannot pile up. */
 const MAX_POOL_SIZE = 20_000;
 const MAX_KEY_CHARS = 2000;
 

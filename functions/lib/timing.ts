@@ -8,7 +8,7 @@ export interface Backoff {
   readonly maxMs: number;
 }
 
-/** The wait after this many tries in a row, of which there has been at least one. */
+/** The wait after this many tries in a row, counting from 1. */
 export function waitAfter(tries: number, { firstMs, factor = 2, maxMs }: Backoff): number {
   return Math.min(firstMs * factor ** (tries - 1), maxMs);
 }

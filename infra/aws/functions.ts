@@ -18,7 +18,7 @@ export function sliceFunctions(stackName: string, parameters: Parameters): Recor
     };
     const onChange = { eventBus: attribute("Bus", "Name"), pattern: { source: [EVENT_SOURCE], "detail-type": [name] } };
     const onSchedule = {
-      // The framework would hash a long name of its own, and the queue's policy has to know this one.
+      // Named here because the queue's policy needs the name, and the framework would hash a long one.
       name: functionName(stackName, name),
       schedule: parameters.sweepSchedule ?? staggeredSchedule(index),
       input: changeEvent(name, {}, { reason: "schedule" }),

@@ -24,7 +24,7 @@ function readSecret(secret: string): JsonObject[] {
   const secretArn = secret.startsWith("arn:") ? secret : arn("secretsmanager", `secret:${secret}-??????`);
   return [
     { Effect: "Allow", Action: "secretsmanager:GetSecretValue", Resource: secretArn },
-    // A secret of another account always has a customer's key. We do not know which, so the condition sets the limit.
+    // A secret in another account needs a customer-managed KMS key. Its ARN is unknown, so the condition narrows this.
     {
       Effect: "Allow",
       Action: "kms:Decrypt",

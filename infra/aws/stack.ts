@@ -44,7 +44,7 @@ async function settingsOf(resolver: Resolver): Promise<{ stackName: string; para
     }
     return { stackName, parameters };
   } catch (error) {
-    // The framework prints the stack, if there is one, in place of the message.
+    // The framework prints the stack trace, if there is one, in place of the message.
     throw Object.assign(new Problem(messageOf(error)), { stack: undefined });
   }
 }

@@ -49,7 +49,7 @@ export function objectPath(object: Manifest): string {
   return `${collectionPath(object, object.metadata.namespace)}/${object.metadata.name}`;
 }
 
-/** Plays everyone but us in a sandbox: users, agents and Fleet. The product's own client cannot delete. */
+/** Plays everyone but us in a sandbox: users, agents and Fleet. */
 export class Admin {
   readonly exchange: Exchange;
 

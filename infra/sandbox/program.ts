@@ -40,7 +40,7 @@ export class Program {
     return this.#output;
   }
 
-  /** Fails as soon as the program ends, with its last words. */
+  /** Fails as soon as the program ends, with the end of its output. */
   async ready(probe: () => Promise<unknown>): Promise<void> {
     await until(
       () => `${this.#name} to start:\n${this.#output}`,

@@ -11,7 +11,7 @@ import { Program } from "./program.ts";
 
 export const LOOPBACK = "127.0.0.1";
 
-/** All may do anything. They are apart so that the audit log tells their requests apart; the admin's are not logged. */
+/** All have every right. Separate users let the audit log tell whose request is whose; the admin's are not logged. */
 const USERS = ["admin", "fleet-status", "fleet"] as const;
 type User = (typeof USERS)[number];
 

@@ -19,7 +19,7 @@ export const isTar = (head: Buffer): boolean => head.toString("latin1", 257, 262
 export const isEmptyTar = (head: Buffer): boolean => head.length >= TAR_BLOCK_BYTES && head.every((byte) => byte === 0);
 export const isZip = (head: Buffer): boolean => ["504b0304", "504b0506"].includes(head.toString("hex", 0, 4));
 
-/** A hidden folder counts below the top only: an archive may well have been made of one. */
+/** Skips hidden folders except at the top, since the archive may have been made from one. */
 function isWanted(name: string): boolean {
   return !/\/\.[^./]|^\.git\/|\/$/.test(name) && mayHoldObjects(posix.basename(name));
 }

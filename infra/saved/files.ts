@@ -16,7 +16,7 @@ export interface SavedFile {
   readonly text: AsyncIterable<string>;
   /** The user named it, rather than a folder or archive that happens to hold it. */
   readonly named: boolean;
-  /** Has the user told that it holds this instead of objects. */
+  /** Notes for the user that the file was skipped, and `what` it holds instead of objects. */
   passOver(what: string): void;
 }
 
@@ -55,7 +55,7 @@ export async function eachSavedFile(
     return visitText(path, budget.metered(bytes), how.named);
   }
 
-  /** A tar is metered as a whole, so its entries count again only where they inflate further. */
+  /** A tar counts against the input limit as a whole, so an entry is counted again only if it is gzipped. */
   async function visitEntries(archive: string, entries: AsyncIterable<ArchiveEntry>, meter: boolean): Promise<void> {
     for await (const entry of entries) {
       await naming(entry.name, async () => {

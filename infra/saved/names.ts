@@ -9,7 +9,7 @@ export function mayHoldObjects(name: string): boolean {
   return !NOT_OURS.test(name) && (DUMP_ENTRY.test(name) || DATA_FILE.test(name) || saysNothing(name));
 }
 
-/** Such a name fits saved objects as well as a Makefile. */
+/** A name without an extension could be saved objects or a Makefile, so only the content can tell. */
 export function saysNothing(name: string): boolean {
   return !name.includes(".") && !DUMP_ENTRY.test(name);
 }

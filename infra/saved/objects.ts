@@ -19,7 +19,7 @@ class OpenList {
   size = 0;
   firstKind: Json;
   readonly ids: string[] = [];
-  /** As compact text: items with no kind, and items that read otherwise in a support bundle. */
+  /** Items that wait for the list's own fields, as JSON: they lack a kind, or may come from a support bundle. */
   readonly waiting: { readonly number: number; readonly text: string }[] = [];
 }
 

@@ -7,13 +7,13 @@ import { someOf } from "../../functions/lib/judge/causes.ts";
 import { SOURCE_MODELS } from "../../functions/lib/judge/subject.ts";
 import type { Store } from "../../functions/lib/store/store.ts";
 
-/** Two clocks that differ by less than this tell the same time, for all that we judge. */
+/** Clock skew below this is ignored. */
 const SKEW_MS = 60_000;
 
 /**
- * Saved objects do not say when they were saved; it was no earlier than the latest time in them. But each agent writes
- * by its own clock, which may be ahead, so an agent's time counts only where another agent has come as far. Against
- * the time of a poll, which is at most seconds old unless polling has stopped, it takes most of the agents.
+ * Estimates when the objects were saved, as the latest time in them. An agent's clock may be ahead, so its time counts
+ * only if a second agent has reached it too. The time of a poll is normally seconds old, so where there is one, it
+ * takes a majority of the agents to overrule it.
  */
 export function savedTimeOf(store: Store): { at: number; notes: string[] } | undefined {
   const sources = SOURCE_MODELS.flatMap((model) => store.table(model).all());

@@ -20,7 +20,7 @@ export function bundleExtras(paths: readonly string[]): (path: string) => boolea
 }
 
 const STRING_MAPS = new Set(["labels", "annotations", "matchLabels"]);
-/** Never empty where they are read, so there "null" is somebody's word. */
+/** These are never empty, so "null" in them is a real name. */
 const NAMES = new Set(["metadata.name", "metadata.namespace", "matchExpressions.key"]);
 
 export function holdsNullText(value: Json): boolean {

@@ -26,7 +26,7 @@ export function isFailure(error: unknown, ...failures: Failure[]): error is ApiE
   return error instanceof ApiError && failures.includes(error.failure);
 }
 
-/** A proxy's access rule and its size limit last as the server's do. Whatever else it says is worth a retry. */
+/** A proxy's 403 and 413 are treated like the server's own. Any other error of a proxy's is retried. */
 const PROXY_FAILURES: Readonly<Record<number, Failure>> = { 403: "denied", 413: "refused" };
 
 const statusSchema = z.object({ kind: z.literal("Status"), code: z.int(), message: text });
@@ -35,7 +35,7 @@ const statusSchema = z.object({ kind: z.literal("Status"), code: z.int(), messag
 export function responseError(action: string, code: number, body: unknown): ApiError {
   const status = statusSchema.safeParse(body).data;
   if (status?.code === code) return apiError(action, code, status.message);
-  // These mean the same from anyone on the way.
+  // These mean the same from a proxy as from the server.
   if (code === 401 || code === 429 || code >= 500) return apiError(action, code, "");
   return new ApiError(
     PROXY_FAILURES[code] ?? "transient",
@@ -53,7 +53,7 @@ export function apiError(action: string, code: number, message: string): ApiErro
 
   const gate = /(?:ValidatingAdmissionPolicy|admission webhook) ['"]([\w.-]{1,253})['"].* denied/s.exec(message);
   if (gate) return fail("refused", `the admission rule "${gate[1]}" denied it`);
-  // These come as 403 too, and no right would help.
+  // A quota and a terminating namespace also give 403, but RBAC is not the cause.
   const quota = /is forbidden: (exceeded|status unknown for) quota: ([\w.-]{1,253})/.exec(message);
   if (quota) {
     const trouble = quota[1] === "exceeded" ? "is used up; raise it" : "has not been counted yet; try again later";

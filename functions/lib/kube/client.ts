@@ -20,7 +20,7 @@ const MAX_PAGE_MIB = 6;
 const AIMED_PAGE_MIB = 3;
 const MAX_LIST_RESTARTS = 2;
 const PING_DEADLINE_MS = 10_000;
-/** So an upgrade of Fleet is seen within a minute. */
+/** How long a CRD's schema is cached. Short, so that an upgrade of Fleet is seen within a minute. */
 const TRUST_CRD_MS = 35_000;
 const WATCH_GRACE_SECONDS = 15;
 
@@ -105,7 +105,7 @@ export class KubeClient {
 
     let limit = PAGE_SIZE;
     let token: string | undefined;
-    /** Collected while the server makes the next page. */
+    /** The last page's objects, which are parsed while the server prepares the next. */
     let held: unknown[] = [];
     const collectHeld = async (): Promise<void> => {
       await nextTurn();

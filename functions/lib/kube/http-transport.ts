@@ -45,7 +45,7 @@ export class HttpTransport implements Transport {
   }
 }
 
-/** A plugin may wait minutes for a login, and other requests may still want its answer. */
+/** Stops waiting without cancelling: a plugin may take minutes for a login, and other requests share its answer. */
 function unlessAborted<T>(promise: Promise<T>, signal: AbortSignal): Promise<T> {
   return new Promise((resolve, reject) => {
     const abort = (): void => reject(signal.reason);

@@ -26,7 +26,7 @@ export async function isUnserved(path: string, read: (path: string) => Promise<u
   return resources?.every(({ name }) => name !== plural) ?? false;
 }
 
-/** Every API server has the list of groups, so a 404 for it is not a reason to call anything gone. */
+/** Swallows a 404. Every API server serves `/apis`, so a 404 for it is a proxy's, and proves nothing missing. */
 function unlessGone(error: unknown): void {
   if (!isFailure(error, "gone")) throw error;
 }

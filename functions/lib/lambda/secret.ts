@@ -12,7 +12,7 @@ export interface Secret {
 
 /** Takes the name or ARN of a secret in Secrets Manager. */
 export function secretReader(secretId: string): () => Promise<Secret> {
-  // Only its own region has a secret, and the SDK does not look at the ARN.
+  // A secret must be read from its own region, and the SDK does not take that from the ARN.
   const region = secretId.startsWith("arn:") ? secretId.split(":")[3] : undefined;
   const client = new SecretsManagerClient({ ...throughProxy(), ...(region && { region }) });
   return async () => {

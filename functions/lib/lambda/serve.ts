@@ -49,7 +49,7 @@ export async function serve(
   const { scope, notOlderThan, observed, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
   const reports = [await slice.reconcile({ ...within(scope), notOlderThan, observed })];
-  // An event's own namespace may have been deleted since; only one that a person gave can be mistyped.
+  // Check only a namespace that a person gave. A change event's may simply have been deleted since.
   if (cause.reason !== "schedule") return finish(reports, {});
   if (!reports[0]?.notGranted) return finish(reports, stage.scope);
   // The stack and the chart are deployed apart, so the stack can have a slice before the chart does.

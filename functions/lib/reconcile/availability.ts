@@ -4,7 +4,7 @@ import type { Model } from "../kube/model.ts";
 import type { SchemaField, Store } from "../store/store.ts";
 import { inputsOf, type RepairSlice } from "./repair-slice.ts";
 
-/** A scope that names one of the target kinds needs no other. */
+/** The target kinds to read for a scope: the one that it names, or else all. */
 export function targetModels({ targets }: RepairSlice, scope: Scope): readonly Model[] {
   const named = targets.models.filter(({ kind }) => kind === scope.kind);
   return named.length > 0 ? named : targets.models;
@@ -36,7 +36,7 @@ export function skipReason(slice: RepairSlice, store: Store): string | undefined
   return missingKinds(slice, {}, absence) ?? missingField(slice, store);
 }
 
-/** The same for a live cluster, before anything is listed. Notes in the store which of the slice's fields exist. */
+/** `skipReason` for a live cluster, before anything is listed. Notes in the store which CRD fields exist. */
 export async function probe(
   client: KubeClient,
   store: Store,

@@ -15,7 +15,7 @@ export async function backfill(options: Backfill): Promise<SliceReport[]> {
   const reports = await repair({ ...options, slices: options.slices.filter(isRepairSlice) });
   for (const slice of options.slices.filter((one) => !isRepairSlice(one))) {
     const report = await slice.reconcile(options);
-    // Whoever may repair need not have the right to keep records.
+    // A user may have the rights to repair and none on records. Skip those, unless nothing else was asked for.
     const reason = report.notGranted && options.slices.length > 1 ? reasonToRetry(report) : undefined;
     reports.push(reason === undefined ? report : skipped(slice.name, reason));
   }
@@ -23,8 +23,8 @@ export async function backfill(options: Backfill): Promise<SliceReport[]> {
 }
 
 /**
- * Reconciles until a round writes nothing. The lock does not cover the inputs, so a write can be stale as it lands,
- * and here nobody is watching to notice.
+ * Reconciles until a round writes nothing. A patch's resourceVersion does not cover its inputs, so a write can be
+ * stale as it lands, and a backfill has no watch that would notice.
  */
 async function repair(options: Reconcile): Promise<SliceReport[]> {
   const reports = new Map<string, SliceReport>();

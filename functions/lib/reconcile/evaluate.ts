@@ -10,14 +10,14 @@ import { type Context, type Input, inputsOf, type RepairSlice, seenOf } from "./
 import type { Entry, Outcome, Requeue } from "./report.ts";
 import type { Settings } from "./settings.ts";
 
-interface Subject {
+interface ScopedTarget {
   readonly scope: Scope;
   readonly model: Model;
   readonly target: KubeObject;
 }
 
 /** A target that differs from its right value, and that no rule holds. */
-export interface Repair extends Subject {
+export interface Repair extends ScopedTarget {
   readonly right: JsonObject;
   readonly changes: readonly Change[];
 }
@@ -33,7 +33,7 @@ export interface Comparison {
 
 export function entryFor(
   slice: RepairSlice,
-  { scope, model, target }: Subject,
+  { scope, model, target }: ScopedTarget,
   outcome: Outcome,
   requeue?: Requeue,
 ): Entry {
@@ -53,19 +53,19 @@ export function scopesIn(slice: RepairSlice, store: Store, within: Scope): Scope
   return [...scopes.values()];
 }
 
-export function targetsOf(slice: RepairSlice, store: Store, scope: Scope): Subject[] {
+export function targetsOf(slice: RepairSlice, store: Store, scope: Scope): ScopedTarget[] {
   return slice.targets.models.flatMap((model) =>
     slice.targets.select(store.table(model), scope).map((target) => ({ scope, model, target })),
   );
 }
 
-export function selected(input: Input, store: Store, first: Subject | undefined): KubeObject[] {
+export function selected(input: Input, store: Store, first: ScopedTarget | undefined): KubeObject[] {
   return first ? input.select(store.table(input.model), first.scope, first.target) : [];
 }
 
 /** Compares the targets of these scopes with their right values. Pure. */
 export function evaluate(slice: RepairSlice, store: Store, scopes: readonly Scope[], settings: Settings): Comparison {
-  const findings: Comparison = { checked: 0, size: 0, repairs: [], entries: [] };
+  const comparison: Comparison = { checked: 0, size: 0, repairs: [], entries: [] };
   const context: Context = {
     settings,
     has: (field) => store.has(field),
@@ -77,53 +77,53 @@ export function evaluate(slice: RepairSlice, store: Store, scopes: readonly Scop
 
   for (const scope of scopes) {
     checkHeap();
-    const subjects = targetsOf(slice, store, scope);
-    findings.size += subjects.length;
+    const scopedTargets = targetsOf(slice, store, scope);
+    comparison.size += scopedTargets.length;
     const inputs: Record<string, KubeObject[]> = {};
     // A sum that leaves out an input would be wrong, so a malformed one fails its targets.
-    let spoiler: string | undefined;
+    let inputProblem: string | undefined;
     for (const [name, input] of Object.entries(slice.inputs)) {
-      inputs[name] = selected(input, store, subjects[0]);
-      findings.size += inputs[name].length;
+      inputs[name] = selected(input, store, scopedTargets[0]);
+      comparison.size += inputs[name].length;
       const malformed = inputs[name].find(({ problem }) => problem !== undefined);
-      spoiler ??= malformed && `${input.model.kind} ${refKey(malformed)} is malformed: ${malformed.problem}`;
+      inputProblem ??= malformed && `${input.model.kind} ${refKey(malformed)} is malformed: ${malformed.problem}`;
     }
 
-    for (const subject of subjects) {
-      const { target } = subject;
+    for (const scoped of scopedTargets) {
+      const { target } = scoped;
       if (target.deleting) continue;
-      const reason = target.problem === undefined ? spoiler : `it is malformed: ${target.problem}`;
+      const reason = target.problem === undefined ? inputProblem : `it is malformed: ${target.problem}`;
       if (reason !== undefined) {
-        findings.checked++;
-        findings.entries.push(entryFor(slice, subject, { outcome: "failed", reason, changes: [] }));
+        comparison.checked++;
+        comparison.entries.push(entryFor(slice, scoped, { outcome: "failed", reason, changes: [] }));
         continue;
       }
 
       const decision = slice.compute(target, inputs, context);
       if (decision.type === "not-ours") continue;
-      findings.checked++;
+      comparison.checked++;
       const { owned, stored } = slice.targets;
       const changes = decision.right ? changesBetween(owned, stored(target), decision.right) : [];
       if (decision.right && changes.length === 0) continue;
-      if (decision.type === "write") findings.repairs.push({ ...subject, right: decision.right, changes });
+      if (decision.type === "write") comparison.repairs.push({ ...scoped, right: decision.right, changes });
       else {
-        const entry = entryFor(slice, subject, { outcome: "held", reason: decision.reason, changes });
-        findings.entries.push({ ...entry, overridable: decision.overridable });
+        const entry = entryFor(slice, scoped, { outcome: "held", reason: decision.reason, changes });
+        comparison.entries.push({ ...entry, overridable: decision.overridable });
       }
     }
   }
-  return findings;
+  return comparison;
 }
 
-/** A digest of all that the decisions of one scope rest on, but for its guards. */
+/** A digest of one scope's targets and inputs, without its guards, to tell whether any has changed. */
 export function fingerprint(slice: RepairSlice, store: Store, scope: Scope): string {
   const { targets } = slice;
-  const subjects = targetsOf(slice, store, scope);
+  const scopedTargets = targetsOf(slice, store, scope);
   const lines = [
-    ...subjects.map(({ target }) => [refKey(target), seenOf(targets, target), targets.stored(target)]),
+    ...scopedTargets.map(({ target }) => [refKey(target), seenOf(targets, target), targets.stored(target)]),
     ...inputsOf(slice)
       .filter(({ guard }) => !guard)
-      .flatMap((input) => selected(input, store, subjects[0]).map((one) => [refKey(one), seenOf(input, one)])),
+      .flatMap((input) => selected(input, store, scopedTargets[0]).map((one) => [refKey(one), seenOf(input, one)])),
   ].map((line) => JSON.stringify(line));
   return hash("sha1", lines.sort().join("\n"));
 }

@@ -4,7 +4,7 @@ import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { NAMESPACE } from "../kube/kind.ts";
 
-/** A list in a namespace that does not exist is empty, which would read as clean. For when nothing was found there. */
+/** Call it when nothing was found: a list in a mistyped namespace is empty too, and would pass for no drift. */
 export async function confirmNamespace(client: KubeClient, { namespace }: Scope, signal: AbortSignal): Promise<void> {
   if (namespace === undefined) return;
   const found = await client.get(NAMESPACE, { name: namespace }, signal).catch((error: unknown) => {

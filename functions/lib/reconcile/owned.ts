@@ -65,7 +65,7 @@ export function ownedValues(owned: readonly OwnedField[], stored: JsonObject): J
   return owned.map(({ path }) => valueAt(stored, path));
 }
 
-/** Undefined when there is nothing to send. A key goes only when sent as null, nested ones too. */
+/** The JSON merge patch from one value to another, with null for each removed key. Undefined if they are equal. */
 export function mergePatch(from: Json, to: Json): Json {
   if (to === undefined) return from === undefined ? undefined : null;
   if (!isObject(from) || !isObject(to)) return isDeepStrictEqual(from, to) ? undefined : to;

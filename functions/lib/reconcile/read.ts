@@ -24,7 +24,7 @@ export function readsOf(slice: RepairSlice, scope: Scope, only?: KubeObject): Re
   ];
 }
 
-/** Targets come before their inputs: a stored value that was computed from newer inputs than ours then fails the lock. */
+/** Targets before their inputs, so that our patch conflicts if someone has since written a value from newer inputs. */
 function inReadingOrder(slices: readonly RepairSlice[], scope: Scope): Model[] {
   const ordered = new Set<Model>();
   const add = (model: Model): void => {
@@ -35,7 +35,7 @@ function inReadingOrder(slices: readonly RepairSlice[], scope: Scope): Model[] {
   return [...ordered];
 }
 
-/** Lists each kind once for all the slices, guards apart. Returns the error of each slice that lacks a kind. */
+/** Lists each kind once for all the slices, except guards. Returns the error of each slice whose read failed. */
 export async function readSlices(
   store: Store,
   slices: readonly RepairSlice[],
@@ -47,8 +47,8 @@ export async function readSlices(
 
   for (const model of inReadingOrder(slices, scope)) {
     const able = slices.filter((slice) => !errors.has(slice));
-    const computers = able.filter((slice) => requiredInputs(slice).includes(model) && targetsOf(slice).length > 0);
-    const readers = able.filter((slice) => computers.includes(slice) || targetModels(slice, scope).includes(model));
+    const usingAsInput = able.filter((slice) => requiredInputs(slice).includes(model) && targetsOf(slice).length > 0);
+    const readers = able.filter((slice) => usingAsInput.includes(slice) || targetModels(slice, scope).includes(model));
     const reads = readers.flatMap((slice) => {
       const [first, second] = targetsOf(slice);
       return readsOf(slice, scope, second ? undefined : first);
@@ -58,8 +58,8 @@ export async function readSlices(
 
     const table = store.table(model);
     const options = { signal, onRead: (objects: number) => onRead?.(model, objects) };
-    // A target that is newer than the cache may hold a value from inputs that the cache lacks,
-    // unless the forwarder had seen that target and still named this version.
+    // A target that is newer than the cached inputs may have been computed from inputs that the cache lacks.
+    // If the forwarder had seen that target too, it has already checked that the inputs' version is new enough.
     const cacheLags = (target: Model): boolean =>
       store
         .table(target)
@@ -68,11 +68,11 @@ export async function readSlices(
           [table.version, notOlderThan[resourceName(target)] ?? ""].every((seen) => isOlder(seen, resourceVersion)),
         );
     try {
-      // A lone input comes with no version of the cache, by which to tell whether that lags.
-      const loneInput = computers.length > 0 && namesOneObject(model, read.query);
-      const version = loneInput ? undefined : notOlderThan[resourceName(model)];
+      // A GET, unlike a list, does not return the cache's version, so we could not tell whether the cache lags.
+      const isSingleInput = usingAsInput.length > 0 && namesOneObject(model, read.query);
+      const version = isSingleInput ? undefined : notOlderThan[resourceName(model)];
       await fill(client, table, read, { ...options, notOlderThan: version });
-      if (version && computers.some((slice) => slice.targets.models.some(cacheLags))) {
+      if (version && usingAsInput.some((slice) => slice.targets.models.some(cacheLags))) {
         await fill(client, table, read, options);
       }
     } catch (error) {

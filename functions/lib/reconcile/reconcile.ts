@@ -17,7 +17,7 @@ export type Fingerprints = ReadonlyMap<string, string>;
 
 export interface Reconcile extends Job {
   readonly slices: readonly RepairSlice[];
-  /** From a caller that watches. Only these scopes are reconciled, and this read is their second look. */
+  /** What a caller with watches saw. Only these scopes are reconciled, and one that has changed since is held. */
   readonly firstLook?: Fingerprints | undefined;
 }
 
@@ -86,26 +86,26 @@ async function examine(slice: RepairSlice, firstStore: Store, options: Reconcile
   let [store, firstLook] = [firstStore, options.firstLook];
   const scopes = (): Scope[] =>
     scopesIn(slice, store, scope).filter((one) => options.firstLook?.has(scopeKey(one)) ?? true);
-  let findings = evaluate(slice, store, scopes(), settings);
+  let comparison = evaluate(slice, store, scopes(), settings);
 
-  if (slice.secondLookMs && !firstLook && findings.repairs.length > 0) {
+  if (slice.secondLookMs && !firstLook && comparison.repairs.length > 0) {
     firstLook = fingerprintsOf(slice, store, scopes());
     await sleep(slice.secondLookMs, undefined, { signal });
     store = new Store(store.fields);
     for (const error of (await readSlices(store, [slice], options)).values()) throw error;
   }
 
-  // Both the second look and a guard can only come about where something was found.
+  // Guards and the second read can only hold a write back, so neither matters unless something was found.
   const guarded = Object.values(slice.inputs).some(({ guard }) => guard);
-  if ((guarded || store !== firstStore) && findings.repairs.length + findings.entries.length > 0) {
+  if ((guarded || store !== firstStore) && comparison.repairs.length + comparison.entries.length > 0) {
     await readGuards(store, slice, options);
-    findings = evaluate(slice, store, scopes(), settings);
+    comparison = evaluate(slice, store, scopes(), settings);
   }
-  return firstLook ? holdMoved(slice, findings, firstLook, store) : findings;
+  return firstLook ? holdMoved(slice, comparison, firstLook, store) : comparison;
 }
 
-function holdMoved(slice: RepairSlice, findings: Comparison, firstLook: Fingerprints, store: Store): Comparison {
-  const { repairs, entries } = findings;
+function holdMoved(slice: RepairSlice, comparison: Comparison, firstLook: Fingerprints, store: Store): Comparison {
+  const { repairs, entries } = comparison;
   const secondLook = fingerprintsOf(slice, store, [...new Set(repairs.map(({ scope }) => scope))]);
   const moved = ({ scope }: { scope: Scope }): boolean =>
     firstLook.get(scopeKey(scope)) !== secondLook.get(scopeKey(scope));
@@ -113,5 +113,5 @@ function holdMoved(slice: RepairSlice, findings: Comparison, firstLook: Fingerpr
   const held = repairs
     .filter(moved)
     .map((repair) => entryFor(slice, repair, { outcome: "held", changes: repair.changes, reason }, "recheck"));
-  return { ...findings, repairs: repairs.filter((repair) => !moved(repair)), entries: [...entries, ...held] };
+  return { ...comparison, repairs: repairs.filter((repair) => !moved(repair)), entries: [...entries, ...held] };
 }

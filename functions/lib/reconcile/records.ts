@@ -3,7 +3,7 @@ import { FLEET_ROLLOUT } from "../record/fleet-rollout.ts";
 import { type SliceReport, skipped, unreadable } from "./report.ts";
 import type { Job } from "./slice.ts";
 
-/** Does the work of a slice of records, unless their CRD is missing. Never rejects: what goes wrong is in the report. */
+/** Runs a slice that writes FleetRollouts, or skips it without their CRD. Never rejects: errors are in the report. */
 export async function withRecords(slice: string, job: Job, work: () => Promise<SliceReport>): Promise<SliceReport> {
   const { client, scope, signal } = job;
   try {

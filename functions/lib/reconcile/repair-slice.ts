@@ -11,18 +11,18 @@ import type { Slice } from "./slice.ts";
 /** `right` has the shape of the target and holds its owned fields. */
 export type Decision =
   | { readonly type: "write"; readonly right: JsonObject }
-  /** With `right`, it is reported only when it keeps back a change. A setting can lift one that is `overridable`. */
+  /** Do not write. With `right`, it is reported only if there is drift. A setting can lift an `overridable` hold. */
   | { readonly type: "hold"; readonly reason: string; readonly right?: JsonObject; readonly overridable?: boolean }
-  /** No rule speaks of this object. */
+  /** The slice does not apply to this object. */
   | { readonly type: "not-ours" };
 
 /** An object with only the fields that a slice has declared, so that it cannot read one whose changes it would miss. */
 export type Fields<T extends KubeObject, Names extends readonly (keyof T)[]> = KubeObject & Pick<T, Names[number]>;
 
 interface Watched<T extends KubeObject> {
-  /** A change to any other field is no change to the slice. */
+  /** The fields that the slice reads. Changes to any other are ignored. */
   readonly reads: readonly string[];
-  /** Whether Fleet follows this change up by itself, so that we give it its turn first. */
+  /** Whether Fleet updates the target by itself after this change. If so, we wait and let it write first. */
   fleetReacts?(before: T | undefined, after: T | undefined): boolean;
 }
 
@@ -44,7 +44,7 @@ export interface Targets<T extends KubeObject = KubeObject> extends Watched<T> {
 /** A kind that a slice computes from. */
 export interface Input<T extends KubeObject = KubeObject, Target = KubeObject> extends Watched<T> {
   readonly model: Model<T>;
-  /** It can only keep a write back. So it is read only before one, and may be absent or denied to us. */
+  /** A guard can only prevent a write. So it is read only before one, and may be absent or denied to us. */
   readonly guard?: boolean;
   /** The scopes that it is an input of. `{}` stands for all. */
   scopesOf(input: T, store: Store): Scope[];
@@ -72,9 +72,9 @@ export interface RepairSlice<Target extends KubeObject = KubeObject, Given exten
   readonly asksAbout?: readonly SchemaField[];
   /** A write is never computed from the store alone, since a wrong one would do harm. */
   readonly readsLive?: boolean;
-  /** A write needs two looks, this far apart, between which nothing in its scope has moved. */
+  /** Before a write, the scope is read twice, this far apart, and must not have changed in between. */
   readonly secondLookMs?: number;
-  /** Its result turns on settings that the forwarder lacks, so the forwarder announces every change. */
+  /** Its result depends on settings that the forwarder lacks, so the forwarder announces every change. */
   readonly needsSettings?: boolean;
   /** Pure. The inputs come in any order. */
   compute(target: Target, inputs: Given, context: Context): Decision;

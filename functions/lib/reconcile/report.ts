@@ -11,7 +11,7 @@ export type Outcome =
 
 export type TargetResult = ObjectRef & { readonly slice: string; readonly kind: string } & Outcome;
 
-/** Why to come back to a target: to `retry` after a failure that may pass, or to `recheck` one that was moving. */
+/** Why to come back to a target: to `retry` after a failure that may pass, or to `recheck` one that was changing. */
 export type Requeue = "retry" | "recheck";
 
 export interface Entry {
@@ -20,7 +20,7 @@ export interface Entry {
   readonly requeue?: Requeue | undefined;
   /** It failed only because others kept writing the target. */
   readonly conflict?: boolean | undefined;
-  /** It is held for want of a setting. */
+  /** It is held, and a setting such as `fleetVersion` could lift the hold. */
   readonly overridable?: boolean | undefined;
 }
 
@@ -92,7 +92,7 @@ export function reasonToRetry({ entries }: SliceReport): string | undefined {
   return result && "reason" in result ? result.reason : undefined;
 }
 
-/** What was patched stays on record; of everything else, the later round knows better. */
+/** Merges two rounds of a backfill: the patches of both, and all other results from the later one. */
 export function combined(earlier: SliceReport | undefined, later: SliceReport): SliceReport {
   if (!earlier) return later;
   const patched = earlier.entries.filter(({ result }) => result.outcome === "patched");

@@ -13,7 +13,7 @@ export interface Job extends ReadOptions, WriteOptions {
   readonly settings: Settings;
   /** What the forwarder saw of the sources that have drifted. */
   readonly observed?: readonly Observation[] | undefined;
-  /** For what is not in the report. */
+  /** For events that the report does not cover, such as a notification that was sent. */
   readonly log?: Log | undefined;
 }
 

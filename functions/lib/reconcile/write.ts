@@ -17,18 +17,22 @@ const MAX_RESENDS = 2;
 export interface WriteOptions {
   readonly client: KubeClient;
   readonly dryRun: boolean;
-  /** No write starts once it has aborted. One that has started ends, so that we can tell what was written. */
+  /** Stops new writes. Those in flight are left to finish, so that we can report what was written. */
   readonly signal: AbortSignal;
-  /** The targets come from a watch, which will also bring whatever they conflict with. So none is read again. */
+  /** The targets come from a watch. After a conflict it will bring the newer version, so we do not read that. */
   readonly watched?: boolean | undefined;
-  /** Called as each write ends, so that it is on record even if the process does not live to report it. */
+  /** Called as each write ends, so that it is logged even if the process dies before its report. */
   readonly onWrite?: ((entry: Entry) => void) | undefined;
   /** Called with a target as the server stored it after our patch. */
   readonly onPatched?: ((model: Model, target: KubeObject) => void) | undefined;
 }
 
 /** Never rejects: what goes wrong is in the report. */
-export async function writeAll(slice: RepairSlice, findings: Comparison, options: WriteOptions): Promise<SliceReport> {
+export async function writeAll(
+  slice: RepairSlice,
+  comparison: Comparison,
+  options: WriteOptions,
+): Promise<SliceReport> {
   // Where we lack the right to patch one of a scope's targets, we do not try the others.
   const denials = new Map<Scope, unknown>();
   const repair = async (one: Repair): Promise<Entry | undefined> => {
@@ -47,9 +51,9 @@ export async function writeAll(slice: RepairSlice, findings: Comparison, options
       return isFailure(error, "conflict") ? { ...entry, conflict: true } : entry;
     }
   };
-  const written = await pMap(findings.repairs, repair, { concurrency: CONCURRENT_WRITES });
-  const entries = [...findings.entries, ...written.filter((entry) => entry !== undefined)];
-  return { slice: slice.name, checked: findings.checked, entries };
+  const written = await pMap(comparison.repairs, repair, { concurrency: CONCURRENT_WRITES });
+  const entries = [...comparison.entries, ...written.filter((entry) => entry !== undefined)];
+  return { slice: slice.name, checked: comparison.checked, entries };
 }
 
 /** Sends one locked patch. Returns nothing when the target is gone, or someone else has put it right. */

@@ -4,7 +4,7 @@ import type { ClusterName, RolloutStatus } from "../../../events/status.ts";
 import { groupBy } from "../collections.ts";
 import { shortCommit } from "../judge/finding.ts";
 
-/** A status is cut by the first of these that makes it fit. */
+/** Ever tighter limits for a status. The first that makes it fit is used. */
 const CUTS = [
   { warnings: 3, clusters: 10, chars: 300 },
   { warnings: 2, clusters: 3, chars: 300 },
@@ -13,7 +13,7 @@ const CUTS = [
 /** The most that each piece may take. */
 const MAX_BYTES = { status: 5000, timers: 1200, parts: 3600, unlisted: 1000, runs: 1200, origins: 800 } as const;
 
-/** As the API server stores it, which writes each of these characters as six. */
+/** Its bytes as the API server stores it. Go's JSON escapes `<`, `>`, `&` and two line separators as six bytes each. */
 export function sizeOf(value: unknown): number {
   const json = JSON.stringify(value) ?? "";
   return Buffer.byteLength(json) + 5 * (json.match(/[<>&\u2028\u2029]/g)?.length ?? 0);
@@ -63,17 +63,17 @@ function cutStatus(status: RolloutStatus, { warnings, clusters, chars }: (typeof
   };
 }
 
-/** What `memory.revisions` is rebuilt from, where a record lacks it. */
+/** Rebuilds `memory.revisions` from the history, for a record that lacks it. */
 export function revisionsIn(history: readonly HistoryEntry[]): string[] {
   return [...new Set(history.map((entry) => shortCommit(latestOf(entry))).reverse())];
 }
 
-/** The oldest decide, since they run out first. */
+/** Keeps the oldest timers, since they expire first. */
 export function abridgedTimers(timers: Memory["timers"]): Memory["timers"] {
   return firstThatFit(timers, MAX_BYTES.timers);
 }
 
-/** What is left out makes what a cluster runs unknown, and leaves what needs proof unproven. */
+/** Cuts the memory to size. That can make a cluster's revision unknown or a rollback unproven, but never live. */
 export function abridgedFollowed(followed: Followed): Followed {
   const { content, ref, trouble, parts = [], unlisted = [], runs = [], origins = [] } = followed;
   const sorted = parts.toSorted(
@@ -102,7 +102,7 @@ function needsProof({ attempt, touched }: Part): boolean {
   return attempt !== undefined || touched === true;
 }
 
-/** Forgets which clusters these are, then which content, and then which Bundles, until they fit. */
+/** Merges parts until they fit: first across clusters, then across applied content, and then across Bundles. */
 function merged(all: readonly Unlisted[]): Unlisted[] {
   const by = (keyOf: (one: Unlisted) => Unlisted): Unlisted[] =>
     [...groupBy(all, (one) => JSON.stringify(keyOf(one))).values()].map((alike) => {

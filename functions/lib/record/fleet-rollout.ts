@@ -23,14 +23,14 @@ import { migrated } from "./migrate.ts";
 const MAX_NAME_LENGTH = 253;
 const DIGEST_LENGTH = 16;
 
-/** The record of the GitRepo or HelmOp that its name stands for, whether or not that exists. That is its one `owners`. */
+/** The record of one GitRepo or HelmOp, which may no longer exist. `owners` holds that source, taken from the name. */
 export interface FleetRollout extends KubeObject {
   readonly uid: string;
-  /** It has an owner reference, and would be deleted with its source. */
+  /** It still has the owner reference that 0.3.0 gave it, so Kubernetes would delete it with its source. */
   readonly isOwned: boolean;
   /** Undefined when it is malformed, or of a later version. */
   readonly status: RecordStatus | undefined;
-  /** What can still be read of its past, even then. */
+  /** The fields that can still be read when `status` is undefined. */
   readonly past: Pick<RecordStatus, "history" | "lastLive" | "transitions" | "deletedAt">;
   /** A later release wrote it, so we must not. */
   readonly later: boolean;
@@ -58,7 +58,7 @@ const pastSchema = z
 
 const SOURCE_KINDS = ["GitRepo", "HelmOp"] as const;
 
-/** Whom a record speaks for follows from its namespace and name. A status can only complete a name that was cut. */
+/** The record's source, from its namespace and name. The status is used only to complete a name that was truncated. */
 function sourceOf({ namespace, name }: Metadata, status: Json): Scope[] {
   const kind = SOURCE_KINDS.find((one) => name.startsWith(`${one.toLowerCase()}-`));
   const names = kind ? [name.slice(kind.length + 1), String(valueAt(status, ["name"]))] : [];
@@ -71,8 +71,8 @@ function sourceOf({ namespace, name }: Metadata, status: Json): Scope[] {
     : [];
 }
 
-/** Whoever may edit a record can write any name into it. */
-function spokenFor(source: Scope, status: RecordStatus): RecordStatus {
+/** Overwrites the source named in the status, since whoever may edit a record could name another tenant's. */
+function withSource(source: Scope, status: RecordStatus): RecordStatus {
   for (const one of [status, ...status.transitions.map((transition) => transition.status)]) Object.assign(one, source);
   return status;
 }
@@ -85,7 +85,7 @@ const schema: z.ZodType<FleetRollout> = z
   .transform(({ metadata, status: raw }) => {
     const owners = sourceOf(metadata, raw);
     const { data, error } = recordStatusSchema.safeParse(migrated(raw));
-    const status = data && owners[0] && spokenFor(owners[0], data);
+    const status = data && owners[0] && withSource(owners[0], data);
     const version = valueAt(raw, ["version"]);
     const later = typeof version === "number" && version > RECORD_VERSION;
     return {
@@ -125,7 +125,7 @@ export function recordAt(
   return store.table(FLEET_ROLLOUT).get({ namespace: source.namespace, name: recordName(source) });
 }
 
-/** Nothing where the record is missing or malformed, or has yet to see this source in place of an earlier one. */
+/** Undefined if the record is missing or malformed, or still describes an earlier source of the same name. */
 export function statusOf(store: Pick<Store, "table">, source: Source): RecordStatus | undefined {
   const status = recordAt(store, source)?.status;
   return status?.uid === source.uid ? status : undefined;

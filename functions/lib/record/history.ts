@@ -10,7 +10,7 @@ export interface PastRollout extends HistoryEntry {
   readonly name: string;
 }
 
-/** Being found at the first start is no change. */
+/** A rollout that a new record merely found does not count as a change. */
 function changedSince({ initial, recordedAt, updatedAt }: HistoryEntry, since: number): boolean {
   return msOf(updatedAt) >= since && !(initial && updatedAt === recordedAt);
 }

@@ -5,7 +5,7 @@ export function timeOf(ms: number | undefined): string | undefined {
   return ms === undefined ? undefined : new Date(ms).toISOString();
 }
 
-/** No time is earlier than any. */
+/** A missing time sorts before all others. */
 export function msOf(time: string | null | undefined): number {
   return time ? Date.parse(time) : Number.NEGATIVE_INFINITY;
 }

@@ -4,9 +4,9 @@ import type { KubeClient } from "../kube/client.ts";
 import { parseObject } from "../kube/model.ts";
 import { FLEET_ROLLOUT, type FleetRollout, recordName } from "./fleet-rollout.ts";
 
-// Each fails with a conflict if the record has changed since it was read, or was read to be missing.
+// Each fails with a conflict if someone has changed or created the record since we read it.
 
-/** A write that has started ends, so that we can tell what was written. */
+/** A write in flight is never aborted, so that we can report what was written. */
 const { signal: NEVER } = new AbortController();
 
 export async function createRecord(client: KubeClient, source: Subject, status: JsonObject): Promise<FleetRollout> {

@@ -92,7 +92,7 @@ export class HealthMetrics implements Subscriber {
       this.#duration.observe({ kind: subject.kind }, (Date.now() - wantedAt) / 1000);
   }
 
-  /** Bad news stays, so that an alert does not end with the watch. */
+  /** Removes only the healthy and live series, so that losing a watch does not resolve an alert. */
   blinded(): void {
     for (const status of this.#tracker.statuses()) {
       const isLive = status.kind !== "Cluster" && status.verdict === "live";

@@ -1,22 +1,21 @@
 import { type Backoff, waitAfter } from "../../../functions/lib/timing.ts";
 
-const RETURNS_TO_CONTEST = 3;
+const FLIPS_TO_CONTEST = 3;
 const GAPS: Backoff = { firstMs: 1000, maxMs: 10 * 60_000 };
 const FORGET_AFTER_MS = 20 * 60_000;
 
-interface Swings {
+interface RecentValues {
   readonly earlier?: string | undefined;
   readonly last: string;
-  readonly returns: number;
+  readonly flips: number;
 }
 
 /**
- * Notices a write loop in one scope: a target's owned fields keep going back to their value before last while no
- * input changes, so another writer disagrees with us. Mere changes prove nothing: a busy Fleet writes a run of stale
- * values as it catches up.
+ * Detects a write loop in one scope: a target's owned fields flip between two values while no input changes, so
+ * another writer disagrees with us. Only flips count, since a busy Fleet writes many stale values as it catches up.
  */
 export class Brake {
-  #swingsByTarget: Map<string, Swings> | undefined;
+  #recentByTarget: Map<string, RecentValues> | undefined;
   readonly #onContested: (contested: boolean) => void;
   /** Zero, or one more than our repairs since the scope became contested. */
   #level = 0;
@@ -38,18 +37,18 @@ export class Brake {
 
   /** `value` is a digest of the target's owned fields after the change. */
   ownedChanged(target: string, value: string): void {
-    this.#swingsByTarget ??= new Map();
-    const swings = this.#swingsByTarget.get(target);
-    const returns = (swings?.returns ?? 0) + Number(swings?.earlier === value);
-    this.#swingsByTarget.set(target, { earlier: swings?.last, last: value, returns });
+    this.#recentByTarget ??= new Map();
+    const recent = this.#recentByTarget.get(target);
+    const flips = (recent?.flips ?? 0) + Number(recent?.earlier === value);
+    this.#recentByTarget.set(target, { earlier: recent?.last, last: value, flips });
     clearTimeout(this.#forgetting);
     this.#forgetting = setTimeout(() => this.release(), FORGET_AFTER_MS).unref();
-    if (returns < RETURNS_TO_CONTEST || this.contested) return;
+    if (flips < FLIPS_TO_CONTEST || this.contested) return;
     this.#level = 1;
     this.#onContested(true);
   }
 
-  /** The gap never shrinks by itself, so a slow rival is braked as surely as a quick one. */
+  /** Notes a repair. The gap only grows until `release`, so we back off from a slow writer as from a fast one. */
   acted(): void {
     this.#actedAt = performance.now();
     if (this.contested) this.#level++;
@@ -58,7 +57,7 @@ export class Brake {
   release(): void {
     const { contested } = this;
     clearTimeout(this.#forgetting);
-    this.#swingsByTarget = undefined;
+    this.#recentByTarget = undefined;
     this.#forgetting = undefined;
     this.#level = 0;
     if (contested) this.#onContested(false);

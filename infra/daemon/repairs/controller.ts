@@ -99,7 +99,7 @@ export class RepairController implements Controller {
 
     const writes = first.comparison.repairs.length > 0;
     const caughtUp = slice.readsLive || hasCaughtUp(slice, task, store);
-    // A function takes its second look itself.
+    // Wait out `secondLookMs` here. With `forward`, the function does that.
     if (writes && engine.inProcess && quietMs < (slice.secondLookMs ?? 0))
       return void engine.scheduler.note(task, { written: true, yieldMs: slice.secondLookMs });
     if (writes && !caughtUp && !task.waited) {
@@ -154,7 +154,7 @@ export class RepairController implements Controller {
     if (engine.scheduler.note(task, { written, yieldMs: this.#yieldMs(fleetReacts) })) {
       telemetry.mergedChanges.inc({ slice: this.slice });
     }
-    // Fleet has had its turn. If that left nothing wrong, the next change need not wait for it.
+    // If this write left no drift, dequeue the scope, so that its next change does not inherit the wait for Fleet.
     if (written && !isLarge(task)) this.#dueDrift(task);
   }
 
@@ -177,7 +177,7 @@ export class RepairController implements Controller {
     const { engine } = this.#options;
     const comparison = this.#compare(task);
     const { size, repairs, entries } = comparison;
-    // In this process a held or failed target is work too, since it is logged.
+    // With `run`, a held or failed target needs a job too, which logs it.
     const dueInMs = repairs.length + entries.length > 0 ? 0 : Number.POSITIVE_INFINITY;
     const found = engine.inProcess ? { dueInMs, writes: repairs.length } : this.#forFunction(task, comparison);
     const drift = { task, comparison, ...found };
@@ -221,7 +221,7 @@ export class RepairController implements Controller {
       watched: true,
       onPatched: (model, target) => {
         this.#keep(model, target);
-        // These values come from our own inputs, so those need not reach the patch's version to replace them.
+        // We computed this write from the store, so the next repair need not wait for the inputs to reach its version.
         if (task.writtenAt === target.resourceVersion) task.writtenAt = inputsVersion;
       },
     });
@@ -231,7 +231,7 @@ export class RepairController implements Controller {
     return report;
   }
 
-  /** At once, so that we never repair twice. A target that the watch has since deleted stays deleted. */
+  /** Stores a patched target ahead of the watch, so that it is not repaired twice. A deleted one stays deleted. */
   readonly #keep: NonNullable<WriteOptions["onPatched"]> = (model, target) => {
     const table = this.#options.store.table(model);
     if (table.get(target)) table.put(target);

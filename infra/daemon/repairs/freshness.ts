@@ -15,7 +15,7 @@ const MAX_CACHED_OBJECTS = 5000;
 /** Milliseconds of the API server's CPU, as measured on etcd 3.4. */
 const COST = { request: 10, cachedObject: 0.1, scannedObject: 0.4, listedObject: 0.7, wideRead: 500 };
 
-/** Whether the store's inputs are as new as any that the stored values may come from. A watch can lag another. */
+/** Whether the inputs' watches have reached the targets' last write. If not, we could overwrite a newer value. */
 export function hasCaughtUp(slice: RepairSlice, { scope, writtenAt, conflictedAt }: RepairTask, store: Store): boolean {
   return (
     modelsOf(slice).every((model) => store.table(model).state.name !== "syncing") &&
@@ -36,7 +36,7 @@ export function seenVersions(
   const versions: SeenVersions = {};
   for (const { model, query, optional } of readsOf(slice, scope)) {
     const isTarget = slice.targets.models.includes(model);
-    // For one target we give its own version, so the function can tell that it has not changed since we saw it.
+    // For a single target, send its own version, so that the function can tell whether it has changed since.
     const version =
       isTarget && namesOneObject(model, query)
         ? store.table(model).get(query)?.resourceVersion
@@ -47,7 +47,7 @@ export function seenVersions(
   return Object.keys(versions).length > 0 ? versions : undefined;
 }
 
-/** From how many such scopes one read of everything costs the API server less than a read of each. */
+/** The number of scopes like this one at which listing everything costs the API server less than reading each. */
 export function batchFrom(
   slice: RepairSlice,
   { scope, size }: RepairTask,

@@ -4,9 +4,9 @@ import type { Brake } from "./brake.ts";
 
 export class RepairTask extends Task {
   readonly brake: Brake;
-  /** The stored values may come from inputs as new as this version, so older inputs must not overwrite them. */
+  /** The resourceVersion of the last write to a target. Inputs older than this must not be used to overwrite it. */
   writtenAt = "";
-  /** The version of the target in the store when a patch from there last conflicted. */
+  /** The target's resourceVersion at our last conflict. While the store still has that version, it is stale. */
   conflictedAt: string | undefined;
   /** We have already waited a moment for the inputs to reach `writtenAt`. */
   waited = false;

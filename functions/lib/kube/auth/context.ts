@@ -46,8 +46,8 @@ function read(file: string): Promise<Buffer> {
 const ROUTE = ["server", "proxy-url", "tls-server-name", "insecure-skip-tls-verify"] as const;
 
 /**
- * The address alone does not tell: every k3s is 127.0.0.1:6443. An authority is rotated by way of a bundle with
- * both the old and the new one, so the same cluster always shares one with its last reading.
+ * The address alone does not tell: every k3s is 127.0.0.1:6443. So the two must also share a certificate authority.
+ * That survives a rotation, during which the bundle holds both the old and the new one.
  */
 export function isSameCluster(before: ClusterEntry, now: ClusterEntry): boolean {
   const known = authoritiesOf(before);

@@ -54,7 +54,7 @@ export class Credentials {
 
   async #make(refused: boolean): Promise<Credential> {
     this.#context = await this.#reread().catch((error: unknown) => {
-      // The last reading serves for as long as the server takes its credential, or its plugin can make another.
+      // Keep the last good kubeconfig while the server accepts its credential, or its plugin can issue another.
       if (this.#context && (!refused || pluginOf(this.#context))) return this.#context;
       throw error;
     });
@@ -66,7 +66,7 @@ export class Credentials {
     return { server, proxy, options: { ...options, agent: this.#pooled(context, options.agent) } };
   }
 
-  /** A reading that is of another cluster is refused whole, since its credential is that cluster's too. */
+  /** Refuses a kubeconfig that now describes another cluster, so that its credential is never sent to ours. */
   async #reread(): Promise<KubeContext> {
     const context = await withFilesRead(await this.#source.read());
     if (!this.#context || isSameCluster(this.#context.cluster, context.cluster)) return context;

@@ -3,7 +3,8 @@ import * as z from "zod";
 import { describeIssue, Problem } from "../../errors.ts";
 import { listOf, struct, text } from "../fields.ts";
 
-// The client library's loader drops keys that kubectl reads, refuses entries that nothing uses, and reads files.
+// We parse kubeconfigs ourselves: the client library drops keys that kubectl reads, refuses unused entries,
+// and reads the files that they name.
 
 /** kubectl reads YAML 1.1, where `yes` and `off` are booleans. */
 const flag = z
@@ -78,7 +79,7 @@ export interface KubeContext {
 
 export interface KubeconfigSource {
   read(): Promise<KubeContext>;
-  /** How long a reading is used, unless the server refuses its credential. */
+  /** How long the kubeconfig is cached, unless the server refuses its credential. */
   readonly keepMs: number;
 }
 
@@ -126,13 +127,13 @@ export function contextIn({ contexts, clusters, users }: Kubeconfig, name: strin
   if (!user && context.user && takesCredential(cluster)) {
     throw fault(`names the user "${context.user}", which is not defined`);
   }
-  const doubt = user && doubtAbout(user);
-  if (doubt) throw fault(`has a user with ${doubt}; fix its user entry`);
+  const ambiguity = user && ambiguityIn(user);
+  if (ambiguity) throw fault(`has a user with ${ambiguity}; fix its user entry`);
   return { cluster, user: user ?? userSchema.parse({}) };
 }
 
-/** kubectl refuses these too. To guess would be to act as someone who was not meant. */
-function doubtAbout(user: UserEntry): string | undefined {
+/** kubectl refuses these too. A guess could authenticate as the wrong user. */
+function ambiguityIn(user: UserEntry): string | undefined {
   if ((user.token || user.tokenFile) && user.username) return "both a token and a username";
   if (user.exec && user["auth-provider"]) return "both exec and auth-provider";
   if (user.exec && !user.exec.command) return "an exec that has no command";

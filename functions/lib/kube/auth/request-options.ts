@@ -43,7 +43,7 @@ export async function requestOptions({ cluster, user }: KubeContext, proxy: URL 
   const options: https.RequestOptions = { headers };
   try {
     await config.applyToHTTPSOptions(options);
-    // Found here, these are faults of the kubeconfig. Found in a request, they would look like bugs.
+    // Validate now, to blame the kubeconfig. Thrown from a request, the same errors would look like our bugs.
     for (const [name, value] of Object.entries(headers)) http.validateHeaderValue(name, String(value));
     if (options.cert) createSecureContext({ cert: options.cert, key: options.key });
   } catch (error) {

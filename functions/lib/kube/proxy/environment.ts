@@ -21,7 +21,7 @@ export function proxyFor(target: URL, variables: NodeJS.ProcessEnv = process.env
 
 /** The error does not quote the address, which can hold a password. */
 export function parseProxy(origin: string, address: string): URL {
-  // SOCKS5 has the proxy look names up in Go, which Node's library calls socks5h.
+  // In Go, socks5 resolves names at the proxy. Node's library calls that socks5h.
   const proxy = URL.parse(address.includes("://") ? address.replace(/^socks5:/i, "socks5h:") : `http://${address}`);
   const badEscape = /%(?![\da-f]{2})/i.test(address);
   if (proxy?.hostname && PROTOCOLS.includes(proxy.protocol) && !badEscape) return proxy;
