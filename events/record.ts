@@ -37,7 +37,8 @@ const storedStatusSchema = rolloutStatusSchema.extend({
 export const transitionSchema = z.object({
   /** Counts from 1 within one record, without gaps. It starts again when the record does. */
   sequence: z.int().positive(),
-  type: z.enum(TRANSITION_TYPES),
+  /** Later releases add types, so any is read. No destination of this release wants those. */
+  type: z.string() as z.ZodType<TransitionType>,
   /** When we recorded it. */
   at: time,
   /** We found it so when the record was made, and did not see it happen. Nobody is told of it. */
@@ -162,7 +163,7 @@ export function lastOutcome(transitions: readonly Transition[]): Transition | un
 }
 
 export function isOutcome({ type }: Transition): boolean {
-  return type !== "started" && type !== "superseded";
+  return type === "recovered" || STATES.some((state) => state === type);
 }
 
 export function isSetback(transition: Transition | undefined): boolean {

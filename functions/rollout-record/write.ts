@@ -42,7 +42,7 @@ export function nextWrite(
   if (!look) return record && afterDeletion(record, now);
   // A source that is being deleted gets no record, but one that it has must stop saying that it is live.
   if (look.source.deleting && !record?.status) return undefined;
-  return update(record, look, observed, now) ?? (record?.isOwned ? release(record, now) : undefined);
+  return update(record, look, observed, now) ?? (record?.hasOwnerReference ? release(record, now) : undefined);
 }
 
 function update(
@@ -84,7 +84,7 @@ function afterDeletion(record: FleetRollout, now: number): Write {
 }
 
 function patch(client: KubeClient, record: FleetRollout, status: JsonObject): Promise<FleetRollout> {
-  return patchRecord(client, record, status, record.isOwned ? { ownerReferences: null } : {});
+  return patchRecord(client, record, status, record.hasOwnerReference ? { ownerReferences: null } : {});
 }
 
 /** A merge patch cannot store null, even inside a list. */

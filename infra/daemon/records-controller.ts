@@ -157,7 +157,10 @@ export class RecordsController implements Controller {
     // What the lost record had told must not be told again.
     if (!after) task.observed = task.look && observe(undefined, task.look, false, Date.now());
     // `notify` writes records too.
-    if (before?.status?.updatedAt !== after?.status?.updatedAt || before?.isOwned !== after?.isOwned)
+    if (
+      before?.status?.updatedAt !== after?.status?.updatedAt ||
+      before?.hasOwnerReference !== after?.hasOwnerReference
+    )
       this.#options.engine.written(task);
     this.#offer(task);
   }

@@ -6,6 +6,7 @@ import { cli, cliJson, daemon, EXECUTABLE, launch, NODE } from "../support/cli.t
 import { audit, createAll, fleetCrds, isWrite, startSandbox, tokenFor } from "../support/control-plane.ts";
 import { makeOrigin } from "../support/git.ts";
 import * as make from "../support/objects.ts";
+import { playRepo } from "../support/records.ts";
 import { fleetConfig, NEW, OLD } from "../support/sites.ts";
 
 let sandbox;
@@ -194,6 +195,26 @@ test("many deployments come from the server's cache, and those that decide are r
   await fleet.apply();
   await fleet.count();
   expect(await rereadBy()).toBe(0);
+});
+
+test("many sources that go live together are read together", async () => {
+  const fleet = await site(["a"]);
+  const names = Array.from({ length: 40 }, (_, index) => `r${index}`);
+  const repos = names.map((repo) =>
+    playRepo(admin, { workspace: fleet.workspace, repo, clusters: ["a"], commit: OLD }),
+  );
+  for (const repo of repos) await repo.create().then(() => repo.want(NEW).then(() => repo.stage(NEW)));
+  const wait = started("wait", ...names, "--revision", NEW, ...fleet.flags());
+  const requests = audit(sandbox);
+  await until("its watches", () => requests().some(({ verb }) => verb === "watch"));
+
+  wait.child.kill("SIGSTOP");
+  const reads = audit(sandbox);
+  for (const repo of repos) await repo.apply(NEW);
+  wait.child.kill("SIGCONT");
+  expect(await wait.exited).toMatchObject({ code: 0 });
+  const lists = reads().filter(({ verb, objectRef }) => verb === "list" && objectRef.resource === "bundles");
+  expect(lists.length).toBeLessThan(names.length / 2);
 });
 
 test("without the right to read Jobs or to watch, it says what it cannot prove", async () => {

@@ -1,6 +1,6 @@
 import fc from "fast-check";
 import { describe, expect, test } from "vitest";
-import { recordStatusSchema } from "../../events/record.ts";
+import { lastOutcome, recordStatusSchema } from "../../events/record.ts";
 import { objectName } from "../../events/scope.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { sizeOf } from "../../functions/lib/record/abridge.ts";
@@ -221,6 +221,14 @@ describe("history", () => {
     const story = settled().is("b", { ...FAILED, warnings: [warning("disk-full")] }, 60);
     expect(story.status.transitions.at(-1).status.warnings).toMatchObject([{ type: "disk-full" }]);
     expect(story.is("c", LIVE, 60).types).toEqual(["started", "failed", "started", "live"]);
+  });
+
+  test("a later release's type of transition is kept, and is no outcome", () => {
+    const story = settled();
+    const [live] = story.status.transitions;
+    story.record = parsed({ ...story.status, transitions: [live, { ...live, sequence: 2, type: "audited" }] });
+    expect(lastOutcome(story.status.transitions)).toEqual(live);
+    expect(story.is("b", MOVING).status.transitions.map(({ type }) => type)).toEqual(["live", "audited", "started"]);
   });
 
   test("a malformed record keeps the entries that can be read", () => {

@@ -27,7 +27,7 @@ const DIGEST_LENGTH = 16;
 export interface FleetRollout extends KubeObject {
   readonly uid: string;
   /** It still has the owner reference that 0.3.0 gave it, so Kubernetes would delete it with its source. */
-  readonly isOwned: boolean;
+  readonly hasOwnerReference: boolean;
   /** Undefined when it is malformed, or of a later version. */
   readonly status: RecordStatus | undefined;
   /** The fields that can still be read when `status` is undefined. */
@@ -90,7 +90,7 @@ const schema: z.ZodType<FleetRollout> = z
     const later = typeof version === "number" && version > RECORD_VERSION;
     return {
       uid: metadata.uid,
-      isOwned: metadata.ownerReferences.some(({ kind }) => SOURCE_KINDS.some((one) => one === kind)),
+      hasOwnerReference: metadata.ownerReferences.some(({ kind }) => SOURCE_KINDS.some((one) => one === kind)),
       status,
       past: status ?? pastSchema.parse(raw),
       later,

@@ -69,7 +69,8 @@ FleetStatusTargetsFailing:
   by: [slice]
   for: 15m
   summary: The slice {{ $labels.slice }} cannot judge or repair some objects.
-  description: Run `kubectl logs $pod`. Each `failed` line names an object and the reason.
+  description: >-
+    Run `kubectl logs $pod`. Each `failed` or `notifications wait for a record` line names an object and the reason.
 
 FleetStatusScopeContested:
   expr: fleet_status_contested_scopes{$ours} > 0
@@ -100,7 +101,7 @@ FleetStatusNotificationsLate:
   summary: Notifications for the destination {{ $labels.destination }} are not getting through.
   description: >-
     Look for `notification failed` in `kubectl logs $pod`, or in the log of the function notify, for what the
-    destination answers. The notifications are kept, and go out once it takes them.
+    destination answers. The notifications are kept for a day, and go out once it takes them.
 
 FleetStatusNotificationsDropped:
   expr: increase(fleet_status_notifications_total{$ours, outcome="dropped"}[1h]) > 0

@@ -17,7 +17,7 @@ import { type Watched, watchRollouts } from "./watches.ts";
 const TICK_MS = 500;
 /** Reads that stand in for a lost watch take no more than this share of the time. */
 const READING_SHARE = 0.2;
-const PARALLEL_SOURCES = 8;
+const PARALLEL_SOURCES = { concurrency: 8 };
 /** A server that is starting can answer 404 for what it has. */
 const GONE_FOR_MS = 3000;
 
@@ -62,8 +62,7 @@ export class Waiter {
   async look(): Promise<Outcome> {
     const { reader, criteria } = this.#options;
     const open = this.#open();
-    if (open.length === 1 || this.#synced)
-      await pMap(open, (awaited) => this.#confirm(awaited), { concurrency: PARALLEL_SOURCES });
+    if (open.length === 1 || this.#synced) await this.#confirm(open);
     else {
       const store = await reader.rollouts(
         open.map(({ subject }) => subject),
@@ -71,7 +70,7 @@ export class Waiter {
       );
       for (const awaited of open) {
         const judgement = this.#judge(awaited, store);
-        await (hasChildren(judgement) ? this.#confirm(awaited) : this.#take(awaited, judgement));
+        await (hasChildren(judgement) ? this.#confirm([awaited]) : this.#take(awaited, judgement));
       }
     }
     const unknown = this.#awaited.find(({ answer }) => !answer);
@@ -110,8 +109,7 @@ export class Waiter {
       if (signal.aborted) return undefined;
       const startedAt = performance.now();
       try {
-        if (this.#synced)
-          await pMap(this.#open(), (awaited) => this.#follow(awaited, tracker), { concurrency: PARALLEL_SOURCES });
+        if (this.#synced) await this.#followAll(tracker);
         else if (lost && startedAt >= readFrom) readFrom = await this.look().then(() => nextReadAt(startedAt));
         else continue;
       } catch (error) {
@@ -161,17 +159,24 @@ export class Waiter {
     return outcomeOf(this.#awaited.flatMap(({ answer }) => answer ?? []));
   }
 
-  /** Takes what the watches show, and reads only if that would end the wait for this source, or is not all. */
-  async #follow(awaited: Awaited, tracker: Tracker): Promise<void> {
+  async #followAll(tracker: Tracker): Promise<void> {
+    const ifUnconfirmed = async (one: Awaited): Promise<Awaited[]> => ((await this.#follow(one, tracker)) ? [one] : []);
+    const unconfirmed = (await pMap(this.#open(), ifUnconfirmed, PARALLEL_SOURCES)).flat();
+    const startedAt = performance.now();
+    await this.#confirm(unconfirmed);
+    for (const awaited of unconfirmed) awaited.restsUntil = nextReadAt(startedAt);
+  }
+
+  /** Takes what the watches show. Returns whether to read it: that would end the wait for this source, or is not all. */
+  async #follow(awaited: Awaited, tracker: Tracker): Promise<boolean> {
     const latest = tracker.latest(awaited.subject);
-    if (latest && !latest.watched) return;
+    if (latest && !latest.watched) return false;
     const seen = hasChildren(awaited.seen) ? undefined : awaited.seen;
     const answer = seen && (await awaited.gate.look(seen, Date.now()));
     const settles =
       !answer || answer.final || (answer.skipped && this.#awaited.some((one) => one.answer?.verdict === "live"));
     if (!settles) awaited.answer = answer;
-    const startedAt = performance.now();
-    if (!settles || startedAt < awaited.restsUntil) return;
+    if (!settles || performance.now() < awaited.restsUntil) return false;
     awaited.answer ??= answer && {
       ...answer,
       verdict: "progressing",
@@ -179,18 +184,20 @@ export class Waiter {
       final: false,
       unproven: true,
     };
-    await this.#confirm(awaited);
-    awaited.restsUntil = nextReadAt(startedAt);
+    return true;
   }
 
-  async #confirm(awaited: Awaited): Promise<void> {
+  async #confirm(some: readonly Awaited[]): Promise<void> {
     const { reader, criteria } = this.#options;
     const options = {
       watched: this.#synced ? this.#watched?.store : undefined,
       everyCluster: criteria.clusters !== undefined,
     };
-    const confirmed = await confirm(reader, [awaited.subject], (store) => this.#judge(awaited, store), options);
-    await this.#take(awaited, confirmed.get(awaited.subject)?.judgement);
+    const bySubject = new Map(some.map((awaited) => [awaited.subject, awaited]));
+    const judgeIn = (store: Tables, subject: Subject): Judgement | undefined =>
+      this.#judge(bySubject.get(subject) as Awaited, store);
+    const confirmed = await confirm(reader, [...bySubject.keys()], judgeIn, options);
+    await pMap(some, (awaited) => this.#take(awaited, confirmed.get(awaited.subject)?.judgement), PARALLEL_SOURCES);
   }
 
   #judge({ subject, memory }: Awaited, store: Tables): Judgement | undefined {
