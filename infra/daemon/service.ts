@@ -145,7 +145,7 @@ export class Service {
     const { slices, telemetry } = this.#options;
     if (model !== FLEET_ROLLOUT || state.name !== "unavailable") return;
     for (const { name: slice } of slices.filter((one) => !isRepairSlice(one)))
-      telemetry.log("warn", "skipped", { slice, reason: state.reason });
+      telemetry.log("info", "skipped", { slice, reason: state.reason });
   }
 
   async #keepProbing(slice: RepairSlice): Promise<void> {

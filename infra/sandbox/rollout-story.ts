@@ -3,13 +3,16 @@ import { join } from "node:path";
 import { FLEET_CONFIG_NAME } from "../../functions/lib/fleet/fleet-config.ts";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import type { JsonObject } from "../../functions/lib/json.ts";
+import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 import { styleOf } from "../cli/output/terminal.ts";
 import type { Manifest } from "./admin.ts";
 import * as make from "./manifests.ts";
 import type { Receiver } from "./receiver.ts";
 import { gitJob, jobFailure, liveRelease, registeredCluster } from "./rollouts.ts";
 import type { Sandbox } from "./sandbox.ts";
+import { until } from "./until.ts";
 
+const RECORDS = { apiVersion: `${FLEET_ROLLOUT.group}/${FLEET_ROLLOUT.version}`, kind: FLEET_ROLLOUT.kind };
 export const STORES = "fleet-stores";
 const CLUSTERS = ["canary", "lisbon", "oslo"];
 const [FIRST, CRASHING, FIX, BROKEN] = [
@@ -53,7 +56,7 @@ export class RolloutStory {
       data: { config: "{}" },
     };
     await admin.create(make.namespace(STORES), settings, ...clusters, ...liveRelease(releaseOf(FIRST)).toReversed());
-    await this.#receiver.heard(({ type }) => type === "fleet-status.rollout.live");
+    await until("the record", async () => (await admin.list(RECORDS)).length > 0);
 
     const [repo, bundle, canary, ...stores] = liveRelease(releaseOf(CRASHING));
     const conditions = [{ type: "Ready", status: "False" }];

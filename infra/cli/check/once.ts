@@ -22,7 +22,7 @@ export async function reconcileCluster(
   const scope = { namespace: flags.namespace };
   const reports = await backfill({
     client,
-    slices: chosenSlices(flags, !dryRun),
+    slices: chosenSlices(flags, !dryRun).filter((slice) => slice !== NOTIFY),
     scope,
     settings: flags,
     dryRun,
