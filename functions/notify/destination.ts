@@ -48,6 +48,11 @@ export interface Destination extends Omit<Provider, "events" | "wants"> {
   seal(text: string): string;
 }
 
+export const OUTCOMES = ["sent", "failed", "dropped"] as const;
+
+/** Counts what became of some transitions. */
+export type Count = (destination: string, outcome: (typeof OUTCOMES)[number], transitions: number) => void;
+
 export type Obstacle =
   /** The service is down or refuses us, so all of its messages wait. */
   | "unavailable"

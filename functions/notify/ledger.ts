@@ -29,7 +29,8 @@ export function isUnrouted(record: FleetRollout): boolean {
 }
 
 export function hasWork(record: FleetRollout): boolean {
-  return notifiedOf(record).sequence < lastSequence(record.status);
+  const { sequence, destinations } = notifiedOf(record);
+  return sequence < lastSequence(record.status) || isUnrouted(record) || destinations.some(({ owed }) => owed);
 }
 
 export function deliveryOf(record: FleetRollout, destination: string): Delivery | undefined {

@@ -3,10 +3,10 @@ import { lastSequence } from "../../events/record.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { pause } from "../lib/timing.ts";
 import type { Destination } from "./destination.ts";
-import { hasWork, recordedAt } from "./ledger.ts";
-import { type Queue, queueOf, unverifiedQueues } from "./queue.ts";
-import { Round, type RoundOptions, reportDrops, WRITES } from "./round.ts";
-import { type Audience, type Drop, isNew, type Routing, routed } from "./routing.ts";
+import { hasWork, notifiedOf, recordedAt } from "./ledger.ts";
+import { pauseOn, type Queue, queueOf, unverifiedQueues } from "./queue.ts";
+import { Round, type RoundOptions, WRITES } from "./round.ts";
+import { type Audience, isNew, type Routing, routed } from "./routing.ts";
 
 /** A record that has not changed is routed again after this, since what it owes grows old. */
 const ROUTE_AGAIN_MS = 60_000;
@@ -24,6 +24,11 @@ export interface NotifierOptions extends RoundOptions {
   configuration(): Promise<Configuration>;
   /** No round begins after this. */
   readonly stopping: AbortSignal;
+}
+
+/** Such a pause counts for nothing now, and must be removed before its time comes. */
+function hasFuturePause(record: FleetRollout, now: number): boolean {
+  return notifiedOf(record).destinations.some((one) => one.pause && !pauseOn(one, now));
 }
 
 /** Mends the difference between the records and what each destination has been told. */
@@ -67,13 +72,16 @@ export class Notifier {
     }
     // Another replica may have routed recent transitions without knowing a new destination.
     const lookBackTo = Math.min(...[...audience.values()].filter(isNew));
+    const now = Date.now();
     const stale = all.filter(
       (record) =>
-        (this.#routedAt.get(record) ?? 0) < Date.now() - ROUTE_AGAIN_MS &&
-        (hasWork(record) || recordedAt(record, lastSequence(record.status)) >= lookBackTo),
+        (this.#routedAt.get(record) ?? 0) < now - ROUTE_AGAIN_MS &&
+        (hasWork(record) ||
+          hasFuturePause(record, now) ||
+          recordedAt(record, lastSequence(record.status)) >= lookBackTo),
     );
     // A new destination is noted in one record at once, so that the next process knows when it was added.
-    const noted = destinations.filter(({ name }) => !queues.has(name));
+    const noted = destinations.filter((one) => queues.get(one.name)?.addedAt !== audience.get(one));
     const keeper = noted.length > 0 ? all.find((record) => !records.failureOf(record)) : undefined;
     const route = (record: FleetRollout): Promise<void> =>
       this.#route(record, { audience, noted: record === keeper ? noted : [] });
@@ -90,31 +98,32 @@ export class Notifier {
       const dueAt = this.#dueAt(queue);
       const waitMs = dueAt - Date.now();
       if (waitMs > (dueAt === queue.pause.until ? SHORT_WAIT_MS : 0)) return;
-      if (waitMs > 0) await pause(waitMs, stopping);
-      else if (!(await new Round(destination, queue, this.#options).run())) return;
+      if (waitMs > 0) {
+        await pause(waitMs, stopping);
+        continue;
+      }
+      const result = await new Round(destination, queue, this.#options).run();
+      // As when a source has lost a label. Such debts would stay due, so routing clears them now.
+      if (result === "empty")
+        await pMap(queue.debts, ({ record }) => this.#route(record, { audience: this.#audience, noted: [] }), WRITES);
+      if (result !== "progress") return;
     }
   }
 
   async #route(seen: FleetRollout, routing: Pick<Routing, "audience" | "noted">): Promise<void> {
     const { records, stopping } = this.#options;
-    if (stopping.aborted || (records.failureOf(seen)?.retryAt ?? 0) > Date.now()) return;
+    if (stopping.aborted || records.retryAt(seen) > Date.now()) return;
     const source = await records.sourceOf(seen);
-    let drops: readonly Drop[] = [];
     const after = await records.edit(seen, (now) => {
       const last = Math.min(lastSequence(seen.status), lastSequence(now.status));
-      const result = routed(now, { ...routing, source, last });
-      // After a lost answer we are asked again, of a record from which they have gone.
-      if (result.drops.length > 0) drops = result.drops;
-      return result.notified;
+      return routed(now, { ...routing, source, last });
     });
-    if (!after) return;
-    this.#routedAt.set(seen, Date.now());
-    reportDrops(this.#options, seen, drops);
+    if (after) this.#routedAt.set(seen, Date.now());
   }
 
   #dueAt({ debts, heldUntil }: Queue): number {
     const { records } = this.#options;
-    const times = debts.map(({ record, dueAt }) => Math.max(dueAt, records.failureOf(record)?.retryAt ?? 0));
+    const times = debts.map(({ record, dueAt }) => Math.max(dueAt, records.retryAt(record)));
     return Math.max(
       times.reduce((a, b) => Math.min(a, b), Number.POSITIVE_INFINITY),
       heldUntil,

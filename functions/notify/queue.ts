@@ -2,7 +2,7 @@ import type { Delivery } from "../../events/notification.ts";
 import { addTo, type NonEmpty } from "../lib/collections.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import type { Destination } from "./destination.ts";
-import { notifiedOf } from "./ledger.ts";
+import { deliveryOf, notifiedOf } from "./ledger.ts";
 import { MAX_PAUSE_MS, MAX_RETRY_MS } from "./retry.ts";
 
 // What all the records say of one destination. A record can be edited, or written by a clock that is ahead, so a time
@@ -52,12 +52,16 @@ export function claimOn({ claim }: Delivery, now: number): Claim | undefined {
   return claim && claim.until > now && claim.until <= now + MAX_CLAIM_MS + SKEW_MS ? claim : undefined;
 }
 
+/** The delivery's pause, unless that has yet to begin, which shows that a clock was ahead. */
+export function pauseOn({ pause }: Delivery, now: number): Pause | undefined {
+  return pause && pause.until - Math.min(pause.forMs, MAX_PAUSE_MS) <= now + SKEW_MS ? pause : undefined;
+}
+
 export function queueOf(records: readonly FleetRollout[], destination: Destination): Queue {
-  const entries = records.flatMap((record) =>
-    notifiedOf(record).destinations.flatMap((delivery) =>
-      delivery.name === destination.name ? { record, delivery } : [],
-    ),
-  );
+  const entries = records.flatMap((record) => {
+    const delivery = deliveryOf(record, destination.name);
+    return delivery ? { record, delivery } : [];
+  });
   return queueFrom(entries, (hold) => hold.seal === sealed(destination, hold).seal);
 }
 
@@ -82,8 +86,10 @@ function queueFrom(entries: readonly Entry[], isOurs: (hold: Claim | Pause) => b
   // The records of one message share their claim.
   const distinct = [...new Map(claims.map((claim) => [JSON.stringify(claim), claim])).values()].filter(isOurs);
   const last = entries
-    .flatMap(({ record, delivery: { pause } }) => (pause ? { record, pause } : []))
-    .filter(({ pause }) => pause.until - Math.min(pause.forMs, MAX_PAUSE_MS) <= now + SKEW_MS)
+    .flatMap(({ record, delivery }) => {
+      const pause = pauseOn(delivery, now);
+      return pause ? { record, pause } : [];
+    })
     .sort((a, b) => b.pause.until - a.pause.until)
     .find(({ pause }) => isOurs(pause));
   const pause = last?.pause ?? NO_PAUSE;

@@ -6,11 +6,11 @@ import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
 import { Watch } from "../lib/store/watch.ts";
 import { pause, sharedAbortController } from "../lib/timing.ts";
+import type { Count } from "./destination.ts";
 import { hasWork, isInUse, notifiedOf } from "./ledger.ts";
 import { type Configuration, Notifier } from "./notifier.ts";
 import { Records } from "./records.ts";
 import { destinationFailure, recordEntry, reportOf } from "./report.ts";
-import type { RoundOptions } from "./round.ts";
 
 /** What is left after this stays owed, and the forwarder calls us again. */
 const WORK_MS = 120_000;
@@ -28,17 +28,17 @@ const FIRST_START_MS = 10 * 60_000;
 export async function reconcile(job: Job, read: () => Promise<Configuration>): Promise<SliceReport> {
   const { client, scope, signal, dryRun, log = () => {} } = job;
   const store = new Store();
-  const records = new Records(client, store, log, signal);
+  const dropped = new Map<string, Entry>();
+  const count: Count = (name, outcome) => {
+    if (outcome === "dropped") dropped.set(name, destinationFailure(name, "a notification was dropped"));
+  };
+  const records = new Records({ client, store, log, count, signal });
   const configuration = async (): Promise<Configuration> => {
     const isFirstStart = !isInUse(records.all());
     const { destinations, changedAt } = await read();
     return { destinations, changedAt: isFirstStart ? Math.max(changedAt, Date.now() - FIRST_START_MS) : changedAt };
   };
   const [stopping, stopped] = [sharedAbortController(), sharedAbortController()];
-  const dropped = new Map<string, Entry>();
-  const count: RoundOptions["count"] = (name, outcome) => {
-    if (outcome === "dropped") dropped.set(name, destinationFailure(name, "a notification was dropped"));
-  };
   const notifier = new Notifier({ records, log, count, signal, configuration, stopping: stopping.signal });
   const stop = (): void => stopping.abort();
   const deadline = setTimeout(stop, WORK_MS);

@@ -14,16 +14,18 @@ import { patchRecord } from "../lib/record/write.ts";
 import type { Store } from "../lib/store/store.ts";
 import type { Table } from "../lib/store/table.ts";
 import { type Backoff, backoffMs, pause, waitAfter } from "../lib/timing.ts";
+import type { Count } from "./destination.ts";
 import { hasWork, notifiedOf } from "./ledger.ts";
+import type { Drop } from "./routing.ts";
 
 const MAX_CONFLICTS = 8;
-/** For a write that others wait behind, and for one without which a message would be sent again. */
+/** `persistent` is for the write that marks a message as sent, since without it the message is sent again. */
 const RETRIES = { usual: 1, persistent: 8 };
 const MAX_CATCH_UP_MS = 1000;
 const MAX_BACKOFF_MS = 4000;
 const SET_ASIDE: Backoff = { firstMs: 1000, factor: 4, maxMs: 2 * 60_000 };
 
-/** Of a record that could not be written, and is set aside so that it holds up no other. */
+/** A record that could not be written. It is set aside until `retryAt`, so that it holds up no other. */
 export interface Failure {
   readonly record: FleetRollout;
   readonly error: unknown;
@@ -32,8 +34,22 @@ export interface Failure {
   readonly retryAt: number;
 }
 
+/** A new `status.notified`, and what that gives up. */
+export interface Changed {
+  readonly notified: Notified;
+  readonly drops?: readonly Drop[];
+}
+
 /** Undefined leaves the record as it is. It may be asked again, of a newer record, or of one that it has changed. */
-export type Change = (record: FleetRollout) => Notified | undefined;
+export type Change = (record: FleetRollout) => Changed | undefined;
+
+export interface RecordsOptions {
+  readonly client: KubeClient;
+  readonly store: Store;
+  readonly log: Log;
+  readonly count: Count;
+  readonly signal: AbortSignal;
+}
 
 /** The records in a store, and the one way in which `notify` writes them. */
 export class Records {
@@ -42,16 +58,18 @@ export class Records {
   readonly #table: Table<FleetRollout>;
   readonly #signal: AbortSignal;
   readonly #log: Log;
+  readonly #count: Count;
   readonly #edits = new Map<string, Promise<unknown>>();
   readonly #failures = new Map<string, Failure>();
   /** The sources that the store lacked, each asked for once for each status of its record. */
   readonly #fetched = new Map<string, { readonly at: string | undefined; readonly source: Source | undefined }>();
 
-  constructor(client: KubeClient, store: Store, log: Log, signal: AbortSignal) {
+  constructor({ client, store, log, count, signal }: RecordsOptions) {
     this.#client = client;
     this.#store = store;
     this.#table = store.table(FLEET_ROLLOUT);
     this.#log = log;
+    this.#count = count;
     this.#signal = signal;
   }
 
@@ -59,7 +77,12 @@ export class Records {
     return this.#failures.get(refKey(record));
   }
 
-  /** Those that still keep something from being sent. */
+  /** Until when the record is set aside; zero if it is not. */
+  retryAt(record: FleetRollout): number {
+    return this.failureOf(record)?.retryAt ?? 0;
+  }
+
+  /** The failures that still keep something from being sent. */
   failures(): Failure[] {
     for (const [key, { record }] of this.#failures) {
       const now = this.#table.get(record);
@@ -115,23 +138,38 @@ export class Records {
   }
 
   async #edit(planned: FleetRollout, change: Change, retries: number): Promise<FleetRollout | undefined> {
+    // Those of a write that may have been stored. Of two replicas, only the one that wins the lock reports them.
+    let drops: Changed["drops"];
     for (let [conflicts, failures] = [0, 0]; ; ) {
       const tries = conflicts + failures;
       try {
         const record = tries === 0 ? this.#table.get(planned) : await this.#read(planned);
         if (!record?.status || record.uid !== planned.uid) return undefined;
-        const notified = change(record);
-        if (!notified || isDeepStrictEqual(notified, notifiedOf(record))) return record;
-        const stored = await patchRecord(this.#client, record, { notified: z.encode(notifiedSchema, notified) });
-        this.#failures.delete(refKey(record));
-        return this.#keep(stored);
+        const changed = change(record);
+        if (changed?.drops?.length) drops = changed.drops;
+        const stored = changed ? await this.#write(record, changed.notified) : record;
+        for (const drop of drops ?? []) this.#report(record, drop);
+        return stored;
       } catch (error) {
         const isConflict = isFailure(error, "conflict");
+        if (isConflict) drops = undefined;
         const isSpent = isConflict ? ++conflicts > MAX_CONFLICTS : ++failures > retries;
         if (isSpent || this.#signal.aborted || isFailure(error, "denied", "refused")) throw error;
         if (tries > 1 || !isConflict) await pause(backoffMs(tries, MAX_BACKOFF_MS), this.#signal);
       }
     }
+  }
+
+  async #write(record: FleetRollout, notified: Notified): Promise<FleetRollout> {
+    if (isDeepStrictEqual(notified, notifiedOf(record))) return record;
+    const stored = await patchRecord(this.#client, record, { notified: z.encode(notifiedSchema, notified) });
+    this.#failures.delete(refKey(record));
+    return this.#keep(stored);
+  }
+
+  #report({ owners }: FleetRollout, drop: Drop): void {
+    this.#log("error", "notification dropped", { ...owners[0], ...drop });
+    this.#count(drop.destination, "dropped", drop.transitions);
   }
 
   #setAside(record: FleetRollout, error: unknown): undefined {

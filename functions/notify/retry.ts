@@ -47,7 +47,8 @@ export function pauseAfter(
 export function retryOf(owed: Owed, { obstacle }: Undelivered, now: number): Owed | undefined {
   // A rate limit is no fault of the message, which keeps its place.
   if (obstacle === "throttled") return owed;
-  const failures = owed.failures + 1;
+  // An edited record can hold any count, and the next must still be valid.
+  const failures = Math.min(owed.failures + 1, Number.MAX_SAFE_INTEGER);
   if (obstacle !== "refused")
     return {
       ...owed,

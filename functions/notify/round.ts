@@ -5,12 +5,12 @@ import type { NonEmpty } from "../lib/collections.ts";
 import type { Log } from "../lib/reconcile/result-log.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { attempt, SEND_DEADLINE_MS } from "./attempt.ts";
-import { type Destination, type Notice, Undelivered } from "./destination.ts";
+import { type Count, type Destination, type Notice, Undelivered } from "./destination.ts";
 import { deliveryOf, notifiedOf, withDelivery } from "./ledger.ts";
 import { type Claim, claimOn, type Debt, MAX_CLAIM_MS, type Pause, type Queue, queueOf, sealed } from "./queue.ts";
-import type { Records } from "./records.ts";
+import type { Change, Records } from "./records.ts";
 import { pauseAfter, retryOf } from "./retry.ts";
-import { type Drop, noticesFor, overflowOf, owedFor } from "./routing.ts";
+import { noticesFor, overflowOf, owedFor } from "./routing.ts";
 import { type Item, inTurns } from "./turns.ts";
 
 /** How long a killed process holds a destination up. */
@@ -25,28 +25,21 @@ export const WRITES = { concurrency: 8 };
 
 const LEVELS = { sent: "info", failed: "warn", dropped: "error" } as const;
 
-export const OUTCOMES = ["sent", "failed", "dropped"] as const;
-
 export interface RoundOptions {
   readonly records: Records;
   readonly log: Log;
-  /** Told what became of some transitions. */
-  count(destination: string, outcome: (typeof OUTCOMES)[number], transitions: number): void;
+  readonly count: Count;
   /** Cuts off what is under way. */
   readonly signal: AbortSignal;
 }
 
-/** A debt, with the notice that would pay it. */
-interface Payment extends Item {
+/** A debt, with the notice to send for it. */
+interface Outgoing extends Item {
   readonly notice: Notice;
 }
 
-export function reportDrops({ log, count }: RoundOptions, record: FleetRollout, drops: readonly Drop[]): void {
-  for (const drop of drops) {
-    log("error", "notification dropped", { ...record.owners[0], ...drop });
-    count(drop.destination, "dropped", drop.transitions);
-  }
-}
+/** Another round may get further; another process was quicker; or no debt that is due has anything left to send. */
+export type RoundResult = "progress" | "lost" | "empty";
 
 /**
  * One round for one destination: claims the records that are next in its queue, sends, and marks them. Its safeguards
@@ -63,31 +56,30 @@ export class Round {
     this.#options = options;
   }
 
-  /** Returns whether another round could get further, which it cannot when another process was quicker. */
-  async run(): Promise<boolean> {
+  async run(): Promise<RoundResult> {
     const [first, ...others] = await this.#next();
-    if (!first) return false;
+    if (!first) return "empty";
 
     const writesMs = WRITE_MS * others.length;
     const until = Date.now() + CLAIM_MS + 2 * writesMs;
     const claim = sealed(this.#destination, { by: randomBytes(6).toString("base64url"), until });
     // Nearly always every process has the same first record, so its lock decides who sends.
     const held = await this.claim(first, claim);
-    if (!held) return (this.#options.records.failureOf(first.debt.record)?.retryAt ?? 0) > Date.now();
+    if (!held) return this.#options.records.retryAt(first.debt.record) > Date.now() ? "progress" : "lost";
     if (!(await this.isAlone(held, claim))) return this.#release(held, claim);
     const claimBy = Date.now() + MARGIN_MS + writesMs;
     const won = await pMap(others, async (one) => Date.now() < claimBy && (await this.claim(one, claim)), WRITES);
-    const claimed: NonEmpty<Payment> = [first, ...others.filter((_, index) => won[index])];
-    if (!this.mayStillSend(claim)) return false;
+    const claimed: NonEmpty<Outgoing> = [first, ...others.filter((_, index) => won[index])];
+    if (!this.mayStillSend(claim)) return "lost";
 
-    const messages = this.#destination.grouping ? [claimed] : claimed.map((one): NonEmpty<Payment> => [one]);
-    const results = await Promise.all(messages.map((payments) => this.#send(payments)));
+    const messages = this.#destination.grouping ? [claimed] : claimed.map((one): NonEmpty<Outgoing> => [one]);
+    const results = await Promise.all(messages.map((message) => this.#send(message)));
     const now = Date.now();
     const failed = results.filter((failure) => failure !== undefined);
     const pause = sealed(this.#destination, pauseAfter(this.#destination, this.#queue.pause, failed, now));
-    const marks = messages.flatMap((payments, index) => payments.map((one) => [one, results[index]] as const));
+    const marks = messages.flatMap((message, index) => message.map((one) => [one, results[index]] as const));
     await pMap(marks, ([one, failure]) => this.mark(one, claim, failure, pause, now), WRITES);
-    return true;
+    return "progress";
   }
 
   /** Returns the record, unless anyone has touched the debt since we saw it. */
@@ -95,7 +87,7 @@ export class Round {
     const { name } = this.#destination;
     const after = await this.#options.records.edit(debt.record, (record) =>
       isDeepStrictEqual(deliveryOf(record, name), debt.delivery)
-        ? withDelivery(record, { ...debt.delivery, claim })
+        ? { notified: withDelivery(record, { ...debt.delivery, claim }) }
         : undefined,
     );
     return after && deliveryOf(after, name)?.claim?.by === claim.by ? after : undefined;
@@ -109,14 +101,14 @@ export class Round {
     return pause.until <= this.#queue.pause.until && claims.every(({ by }) => by === claim.by);
   }
 
-  async #release(held: FleetRollout, { by }: Claim): Promise<false> {
+  async #release(held: FleetRollout, { by }: Claim): Promise<"lost"> {
     await this.#options.records.edit(held, (record) => {
       const delivery = deliveryOf(record, this.#destination.name);
       if (delivery?.claim?.by !== by) return undefined;
       const { claim: _, ...released } = delivery;
-      return withDelivery(record, released);
+      return { notified: withDelivery(record, released) };
     });
-    return false;
+    return "lost";
   }
 
   /** Once a claim has expired, another may send this transition and the next, and ours would arrive out of order. */
@@ -125,35 +117,36 @@ export class Round {
   }
 
   async mark(
-    payment: Payment,
+    outgoing: Outgoing,
     claim: Claim,
     failure: Undelivered | undefined,
     pause: Pause,
     now: number,
   ): Promise<void> {
-    const { debt, source, notice } = payment;
+    const { debt, source, notice } = outgoing;
     const { sequence } = notice.transition;
-    const change: Parameters<Records["edit"]>[1] = (record) => {
+    const change: Change = (record) => {
       const { name, addedAt, claim: held, owed: before } = deliveryOf(record, this.#destination.name) ?? debt.delivery;
       if (held?.by !== claim.by || !before) return undefined;
-      const owed =
-        (failure && retryOf({ ...before, sequence }, failure, now)) ??
-        owedFor(this.#destination, this.#firstWanted(record, source, sequence + 1));
-      return withDelivery(record, { name, addedAt, pause, ...(owed && { owed }) });
+      const retry = failure && retryOf({ ...before, sequence }, failure, now);
+      const owed = retry ?? owedFor(this.#destination, this.#firstWanted(record, source, sequence + 1));
+      // Routing leaves a claimed debt alone, so it has not counted what the record let go before or during the claim.
+      const drops = [
+        ...overflowOf(debt.record, name, before.sequence),
+        ...(retry ? [] : overflowOf(record, name, sequence + 1)),
+      ];
+      return { notified: withDelivery(record, { name, addedAt, pause, ...(owed && { owed }) }), drops };
     };
     await this.#options.records.edit(debt.record, change, "persistent");
-    reportDrops(this.#options, debt.record, overflowOf(debt.record, this.#destination.name, debt.owed.sequence));
   }
 
-  /** What to send now. A debt that nothing would pay is left for routing to clear. */
-  async #next(): Promise<Payment[]> {
+  /** What to send now. It passes over a debt that has nothing left to send. */
+  async #next(): Promise<Outgoing[]> {
     const { grouping, pace } = this.#destination;
     const { debts, pause, lastSent } = this.#queue;
     const [{ records }, now] = [this.#options, Date.now()];
     const itemOf = async (debt: Debt): Promise<Item> => ({ debt, source: await records.sourceOf(debt.record) });
-    const free = debts.filter(
-      (debt) => !claimOn(debt.delivery, now) && (records.failureOf(debt.record)?.retryAt ?? 0) <= now,
-    );
+    const free = debts.filter((debt) => !claimOn(debt.delivery, now) && records.retryAt(debt.record) <= now);
     const items = await pMap(free, itemOf, WRITES);
     const isWritable = ({ debt }: Item): boolean => !records.failureOf(debt.record);
     const ordered = inTurns(
@@ -163,9 +156,9 @@ export class Round {
 
     // One request is enough to learn whether a destination is back.
     const most = grouping || pace || pause.failures > 0 ? 1 : PARALLEL_MESSAGES;
-    const next: Payment[] = [];
+    const next: Outgoing[] = [];
     for (const item of [...ordered.filter(isWritable), ...ordered.filter((one) => !isWritable(one))]) {
-      if (next.push(...this.#paying(item)) === most) break;
+      if (next.push(...this.#outgoing(item)) === most) break;
     }
 
     // One that has been refused goes alone, since it may be what spoilt a shared message.
@@ -173,11 +166,11 @@ export class Round {
     if (!grouping || !first || first.debt.owed.refusals) return next;
     const key = grouping.keyOf(first.notice);
     const others = items.filter((one) => one.debt !== first.debt && !one.debt.owed.refusals && isWritable(one));
-    const alike = others.flatMap((item) => this.#paying(item)).filter(({ notice }) => grouping.keyOf(notice) === key);
+    const alike = others.flatMap((item) => this.#outgoing(item)).filter(({ notice }) => grouping.keyOf(notice) === key);
     return [first, ...alike.slice(0, MAX_SHARING)];
   }
 
-  #paying(item: Item): Payment[] {
+  #outgoing(item: Item): Outgoing[] {
     const notice = this.#firstWanted(item.debt.record, item.source, item.debt.owed.sequence);
     return notice ? [{ ...item, notice }] : [];
   }
@@ -186,13 +179,13 @@ export class Round {
     return noticesFor(this.#destination, record, source, [from, notifiedOf(record).routed])[0];
   }
 
-  async #send(payments: NonEmpty<Payment>): Promise<Undelivered | undefined> {
+  async #send(message: NonEmpty<Outgoing>): Promise<Undelivered | undefined> {
     const { log, count, signal } = this.#options;
     const destination = this.#destination;
-    const notices = payments.map(({ notice }) => notice) as NonEmpty<Notice>;
+    const notices = message.map(({ notice }) => notice) as NonEmpty<Notice>;
     const result = await attempt(signal, (deadline) => destination.send(notices, deadline));
     const failure = result instanceof Undelivered ? result : undefined;
-    const outcome = !failure ? "sent" : retryOf(payments[0].debt.owed, failure, 0) ? "failed" : "dropped";
+    const outcome = !failure ? "sent" : retryOf(message[0].debt.owed, failure, 0) ? "failed" : "dropped";
 
     const [{ id, transition }] = notices;
     const { kind, namespace, name, revision } = transition.status;

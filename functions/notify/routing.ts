@@ -1,11 +1,11 @@
 import { hash } from "node:crypto";
-import type { Delivery, Notified } from "../../events/notification.ts";
+import { type Delivery, MAX_DESTINATIONS, type Notified } from "../../events/notification.ts";
 import { MAX_OWED_MS, type RecordStatus, type Transition } from "../../events/record.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import type { Destination, Notice } from "./destination.ts";
 import { deliveryOf, notifiedOf, notifiedWith } from "./ledger.ts";
-import { claimOn, type Owed } from "./queue.ts";
+import { claimOn, type Owed, pauseOn } from "./queue.ts";
 
 /** Replicas do not all see a new file at once, so a destination this new may be known to one and not to another. */
 const SPREAD_MS = 10 * 60_000;
@@ -90,6 +90,7 @@ export function routed(record: FleetRollout, routing: Routing): { notified: Noti
   // Another replica may know these, and must find where they stood.
   const deliveries: Delivery[] = before.destinations
     .filter(({ name, addedAt }) => !names.has(name) && isNew(addedAt))
+    .slice(0, MAX_DESTINATIONS)
     .map((one) => ({ routed: before.routed, ...one }));
   const drops = before.routed > 0 && last > before.routed ? overflowOf(record, ANY_DESTINATION, before.routed + 1) : [];
 
@@ -100,7 +101,7 @@ export function routed(record: FleetRollout, routing: Routing): { notified: Noti
       continue;
     }
     const owed = owedNow(record, destination, addedAt, routing, drops);
-    const { pause } = stored ?? {};
+    const pause = stored && pauseOn(stored, Date.now());
     if (owed || stored || noted.includes(destination))
       deliveries.push({ name: destination.name, addedAt, ...(owed && { owed }), ...(pause && { pause }) });
   }

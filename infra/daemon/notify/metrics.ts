@@ -1,8 +1,8 @@
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
+import type { Count } from "../../../functions/notify/destination.ts";
 import { isUnrouted, notifiedOf, recordedAt } from "../../../functions/notify/ledger.ts";
 import { unverifiedQueues } from "../../../functions/notify/queue.ts";
-import type { RoundOptions } from "../../../functions/notify/round.ts";
 import { ANY_DESTINATION } from "../../../functions/notify/routing.ts";
 import type { Telemetry } from "../telemetry.ts";
 
@@ -38,7 +38,7 @@ export function measureWhatIsOwed(
 }
 
 /** For the process that sends. Returns its way to count. */
-export function measureSending(telemetry: Telemetry, isFileValid: () => boolean): RoundOptions["count"] {
+export function measureSending(telemetry: Telemetry, isFileValid: () => boolean): Count {
   const valid = telemetry.gauge("destinations_valid", "1 while the file of destinations is in use as it is", []);
   telemetry.beforeScrape(() => valid.set(Number(isFileValid())));
   const help = "Transitions that were sent, failed and stay owed, or were dropped";

@@ -16,7 +16,7 @@ import { measureWhatIsOwed } from "./metrics.ts";
 
 /** A function that is at work takes up what falls due by itself, and is given this long to show it. */
 const TURN_MS = 1000;
-/** We cannot tell a forged pause from a true one, so a function is asked to look at any that lasts longer. */
+/** We cannot tell a forged claim or pause from a true one, so none puts the next event off for longer than this. */
 const TRUSTED_MS = 2 * 60_000;
 
 export interface OwedOptions {
@@ -34,6 +34,8 @@ export class OwedController implements Controller {
   readonly slice = NAME;
   readonly #options: OwedOptions;
   readonly #task: Task;
+  /** When the last event was sent, and the work that was due then. */
+  #announced = { at: Date.now(), due: new Set<string>() };
 
   constructor(options: OwedOptions) {
     const { engine, store, scope, telemetry } = options;
@@ -62,32 +64,30 @@ export class OwedController implements Controller {
   plan(task: Task): Work | undefined {
     const { engine, store } = this.#options;
     const [records, now] = [store.table(FLEET_ROLLOUT).all(), Date.now()];
-    const due = records
+    const unrouted = records
       .filter(isUnrouted)
       .map((record) => `${refKey(record)} ${record.uid} ${lastSequence(record.status)}`);
-    const unrouted = due.length;
+    const due = [...unrouted];
     let nextAt = Number.POSITIVE_INFINITY;
     for (const [name, { debts, heldUntil }] of unverifiedQueues(records)) {
-      const isTrusted = heldUntil <= now + TRUSTED_MS;
       for (const { record, dueAt } of debts) {
-        const at = Math.max(dueAt, isTrusted ? heldUntil : 0) + TURN_MS;
-        if (at <= now) due.push(`${refKey(record)} ${name} ${dueAt} ${isTrusted}`);
-        if (at > now || !isTrusted) nextAt = Math.min(nextAt, at > now ? at : heldUntil + TURN_MS);
+        const at = Math.max(dueAt, Math.min(heldUntil, this.#announced.at + TRUSTED_MS)) + TURN_MS;
+        if (at <= now) due.push(`${refKey(record)} ${name} ${dueAt}`);
+        else nextAt = Math.min(nextAt, at);
       }
     }
 
     // A stage without destinations has no function to answer, and we cannot tell that from here.
     const once = !isInUse(records);
+    // What the last function left may be in records that cannot be written. To await those writes would delay others.
+    const isNew = (work: string): boolean => !this.#announced.due.has(work);
+    const writes = once || !due.some(isNew) ? 0 : Math.max(unrouted.filter(isNew).length, 1);
     const dueInMs = due.length > 0 ? 0 : Number.POSITIVE_INFINITY;
-    const drift = {
-      task,
-      dueInMs,
-      once,
-      digest: hash("sha1", due.sort().join()),
-      writes: once ? 0 : Math.max(unrouted, 1),
-    };
+    const drift = { task, dueInMs, once, writes, digest: hash("sha1", due.sort().join()) };
     const isDue = engine.isDue(drift);
     if (Number.isFinite(nextAt)) engine.scheduler.requeue(task, nextAt - now);
-    return isDue ? { scope: task.scope, drifts: [drift] } : undefined;
+    if (!isDue) return undefined;
+    this.#announced = { at: now, due: new Set(due) };
+    return { scope: task.scope, drifts: [drift] };
   }
 }

@@ -4,11 +4,11 @@ import { type SliceReport, unreadable } from "../../../functions/lib/reconcile/r
 import { FLEET_ROLLOUT, type FleetRollout } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import type { ObjectChange } from "../../../functions/lib/store/table.ts";
-import { hasWork } from "../../../functions/notify/ledger.ts";
+import { OUTCOMES } from "../../../functions/notify/destination.ts";
+import { hasWork, isUnrouted } from "../../../functions/notify/ledger.ts";
 import { type Configuration, Notifier, type NotifierOptions } from "../../../functions/notify/notifier.ts";
 import { Records } from "../../../functions/notify/records.ts";
 import { NAME } from "../../../functions/notify/report.ts";
-import { OUTCOMES } from "../../../functions/notify/round.ts";
 import type { Engine } from "../engine/engine.ts";
 import { FAILURES_TO_REPORT } from "../engine/scheduler.ts";
 import { type Controller, Task, type Work } from "../engine/task.ts";
@@ -18,6 +18,8 @@ import { measureSending, measureWhatIsOwed } from "./metrics.ts";
 
 /** How soon a change to the file is noticed while nothing else happens. */
 const POLL_MS = 10_000;
+/** Routing looks at every record, so the many changes that bring no new transition share one look. */
+const BATCH_MS = 2000;
 /** So that a destination whose records we keep losing to another process does not make us spin. */
 const RETRY_MS = 200;
 
@@ -49,12 +51,13 @@ export class SendingController implements Controller {
       return current;
     };
     this.#engine = engine;
-    this.#records = new Records(client, store, log, signal);
+    this.#records = new Records({ client, store, log, count, signal });
     this.#notifier = new Notifier({ records: this.#records, log, count, configuration, signal, stopping });
     store.subscribe({
       changed: (change) => {
         const { model, before, after } = change as ObjectChange<FleetRollout>;
-        if (model === FLEET_ROLLOUT && [before, after].some((record) => record && hasWork(record))) this.sweep();
+        if (model !== FLEET_ROLLOUT || ![before, after].some((record) => record && hasWork(record))) return;
+        engine.scheduler.requeue(this.#routing, after && isUnrouted(after) ? 0 : BATCH_MS);
       },
       stateChanged: ({ model }) => model === FLEET_ROLLOUT && this.sweep(),
     });
