@@ -1,11 +1,12 @@
 import { expect, test } from "vitest";
 import { startReceiver } from "../../infra/sandbox/receiver.ts";
 import { registeredCluster } from "../../infra/sandbox/rollouts.ts";
+import { until } from "../../infra/sandbox/until.ts";
 import { daemon } from "../support/cli.ts";
 import { startSandbox } from "../support/control-plane.ts";
 import { scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
-import { commit, playRepo } from "../support/records.ts";
+import { commit, playRepo, statusOf } from "../support/records.ts";
 import { helmTemplate, installChart, named, rendered } from "./tools.ts";
 
 const MONITOR = { mode: "monitor", records: true, "notify.secret": "destinations" };
@@ -52,7 +53,10 @@ test("a monitor that keeps records notifies, under its own account and arguments
   const { podArgs } = await installChart(sandbox, MONITOR);
   const file = scratchFile(JSON.stringify({ destinations: [receiver.destination] }));
   const run = await daemon(podArgs.map((arg) => arg.replace(/^--notify=.*/, `--notify=${file}`)));
-  await playRepo(admin, { workspace: "w", repo: "shop", commit: commit(1), clusters: ["oslo"] }).create();
+  const shop = playRepo(admin, { workspace: "w", repo: "shop", commit: commit(1), clusters: ["oslo"] });
+  await shop.create();
+  await until("a record", () => statusOf(admin, shop.repo));
+  await shop.rollOut(commit(2));
   await receiver.heard(({ type }) => type === "fleet-status.rollout.live");
   expect((await run.stop()).stderr).not.toMatch(/"level":"error"|Forbidden/);
 });

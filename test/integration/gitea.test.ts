@@ -36,10 +36,10 @@ test("its refusals are told apart, so that one repository holds up no other", as
   const sha = await shop.push({});
   expect(await tell("live", sha, { token: "wrong" })).toMatchObject({ obstacle: "unavailable" });
   expect(await tell("live", sha, { token: await gitea.tokenWith("read:repository") })).toMatchObject({
-    obstacle: "refused",
+    obstacle: "forbidden",
   });
-  expect(await tell("live", sha, { repo: `${gitea.url}/acme/gone` })).toMatchObject({ obstacle: "refused" });
-  expect(await tell("live", commit("never pushed"))).toMatchObject({ obstacle: "rejected" });
+  expect(await tell("live", sha, { repo: `${gitea.url}/acme/gone` })).toMatchObject({ obstacle: "forbidden" });
+  expect(await tell("live", commit("never pushed"))).toMatchObject({ obstacle: "refused" });
 });
 
 test("the command tells a good token from a bad one", async () => {

@@ -91,16 +91,19 @@ test("two replicas tell each event once, with no backlog at a first start or a r
   expect(story(receiver)).toEqual(["started c", "live c", "started b again", "live b again"]);
 });
 
-test("a source that is already live when we first see it is news if it is newer than the destination", async () => {
+test("a source that is already live when we first see it is no news, and its next commit is", async () => {
   const [shop, receiver] = await Promise.all([site("fresh"), startReceiver()]);
   shop.configure(receiver.destination);
   const first = await shop.run("--notify", shop.file);
   await shop.settled(A);
   await first.stop();
-  await shop.play("api").create();
+  const api = shop.play("api");
+  await api.create();
   await shop.run("--notify", shop.file);
-  await heard(receiver, "live", A);
-  expect(receiver.received.map(({ data }) => data.name)).toEqual(["api"]);
+  await until("its record", async () => (await statusOf(admin, api.repo))?.liveRevision === A);
+  await api.rollOut(B);
+  await heard(receiver, "live", B);
+  expect(story(receiver)).toEqual(["started b", "live b"]);
 });
 
 test("a destination that refuses holds up no other, shows without its secrets, and catches up once its secret is mended", async () => {
@@ -132,6 +135,53 @@ test("a destination that refuses holds up no other, shows without its secrets, a
   expect(story(well)).toEqual(["started b", "live b", "started c", "live c"]);
   expect([story(mended), story(late)]).toEqual([story(well), ["started c", "live c"]]);
   expect(run.stderr).not.toContain("hunter2");
+});
+
+test("a workspace under a change freeze is named, and holds up no other", async () => {
+  const [frozen, free, receiver] = await Promise.all([site("frozen"), site("free"), startReceiver()]);
+  const down = await serveService(() => [503]);
+  free.configure({ ...receiver.destination, url: down.url, workspaces: ["frozen", "free"] });
+  const run = await daemon([
+    "run",
+    "--kubeconfig",
+    sandbox.kubeconfig(),
+    "--slice",
+    "rollout-record",
+    "--slice",
+    "notify",
+    "--notify",
+    free.file,
+  ]);
+  running.push(run);
+  await Promise.all([frozen.settled(A), free.settled(A)]);
+  await frozen.want(B);
+  await until("a failure", () => run.logs("notification failed")[0]);
+
+  const policy = { apiVersion: "admissionregistration.k8s.io/v1", metadata: { name: "freeze" } };
+  const rule = { apiGroups: ["*"], apiVersions: ["*"], operations: ["UPDATE"], resources: ["fleetrollouts"] };
+  const validations = [{ expression: "request.namespace != 'frozen'" }];
+  await admin.create(
+    {
+      ...policy,
+      kind: "ValidatingAdmissionPolicy",
+      spec: { matchConstraints: { resourceRules: [rule] }, validations },
+    },
+    {
+      ...policy,
+      kind: "ValidatingAdmissionPolicyBinding",
+      spec: { policyName: "freeze", validationActions: ["Deny"] },
+    },
+  );
+  expect(await until("the refusal", () => run.logs("notifications wait for a record")[0])).toMatchObject({
+    namespace: "frozen",
+    name: "gitrepo-shop",
+    reason: expect.stringContaining('the admission rule "freeze"'),
+  });
+  free.configure({ ...receiver.destination, workspaces: ["frozen", "free"] });
+  await free.rollOut(C);
+  await free.settled(C);
+  expect([story(receiver).at(-1), (await run.get("/readyz")).status]).toEqual(["live c", 200]);
+  await run.stop();
 });
 
 test("a pod that is told to stop finishes what it has claimed, so an upgrade repeats nothing", async () => {

@@ -1,5 +1,6 @@
 import { hash } from "node:crypto";
 import { text } from "node:stream/consumers";
+import { RECORD_VERSION } from "../../events/record.ts";
 import { GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { attempt } from "../../functions/notify/attempt.ts";
@@ -46,7 +47,7 @@ export function statusAt(type, more = {}) {
 }
 
 export function transition(type, { status, ...more } = {}) {
-  return { sequence: 1, type, at: "2026-05-01T12:00:00.000Z", status: statusAt(type, status), ...more };
+  return { sequence: 1, type, at: new Date().toISOString(), status: statusAt(type, status), ...more };
 }
 
 export function notice(
@@ -91,14 +92,16 @@ export async function record(admin, source, ...steps) {
     const stored = await admin.exchange("GET", objectPath(manifest));
     const earlier = stored.status === 200 ? (stored.body.status?.transitions ?? []) : [];
     const at = new Date().toISOString();
+    const next = (earlier.at(-1)?.sequence ?? 0) + 1;
     const added = steps.map(({ type, status, ...more }, index) =>
-      transition(type, { ...more, at, sequence: earlier.length + index + 1, status: { namespace, name, ...status } }),
+      transition(type, { at, ...more, sequence: next + index, status: { namespace, name, ...status } }),
     );
     const status = {
       ...statusAt("started", { namespace, name, since: undefined, lastLive: undefined }),
-      ...{ version: 1, uid, resourceVersion: "1", clusters: "2/3", state: "progressing", updatedAt: at, history: [] },
+      ...{ version: RECORD_VERSION, uid, resourceVersion: "1", clusters: "2/3", state: "progressing", updatedAt: at },
+      history: [],
       transitions: [...earlier, ...added],
-      memory: { timers: [], paidAt: 0 },
+      memory: { timers: [], revisions: [], paidAt: 0 },
     };
     const { status: code, body } =
       stored.status === 200

@@ -154,7 +154,9 @@ describe("the command", () => {
       0,
       { destinations: [{ name: "forge", type: "gitlab", ok: true, answer: "200 OK" }] },
     ]);
-    expect(service.requests).toMatchObject([{ json: { name: "fleet-status/test", state: "success" } }]);
+    expect(service.requests.filter(({ method }) => method === "POST")).toMatchObject([
+      { json: { name: "fleet-status/test", state: "success" } },
+    ]);
   });
 
   test("goes through the environment's proxy", async () => {

@@ -7,6 +7,7 @@ import { notificationSchema } from "../../events/notification.ts";
 import { TRANSITION_TYPES } from "../../events/record.ts";
 import { ISOLATED_ENV } from "../support/cli.ts";
 import { gitHubSchema } from "../support/github-schema.ts";
+import { serveHttp } from "../support/loopback.ts";
 import {
   cluster,
   commit,
@@ -38,7 +39,7 @@ const forge = (type, keys) => destination({ type, token: TOKEN, api: `${service.
 
 async function sent(to, ...notices) {
   expect(await deliverTo(to, ...notices)).toBeUndefined();
-  return service.requests.at(-1);
+  return service.requests.findLast(({ method }) => method === "POST");
 }
 
 describe("every destination over HTTP", () => {
@@ -48,11 +49,21 @@ describe("every destination over HTTP", () => {
     ...["github", "gitea", "gitlab"].map((type) => [type, () => forge(type)]),
   ];
 
-  test.each(all)("%s follows no redirect", async (_, make) => {
+  test.each(all)("%s follows no redirect", async (type, make) => {
     const elsewhere = await serveService();
     service.answer = () => [307, { location: elsewhere.url }];
-    expect((await deliverTo(make(), notice("live"))).message).toContain("we follow no redirect");
+    const remedy = type.startsWith("git") ? "the repository may have moved" : "we follow no redirect";
+    expect((await deliverTo(make(), notice("live"))).message).toContain(remedy);
     expect(elsewhere.requests).toEqual([]);
+  });
+
+  test.for(all)("%s needs no body with a 200, nor the end of an error's", async ([, make], { onTestFinished }) => {
+    const statuses = [200, 503];
+    const slow = await serveHttp((_, response) => response.writeHead(statuses.shift()).write("{"));
+    onTestFinished(() => slow.close());
+    service.url = slow.url;
+    expect(await deliverTo(make(), notice("started"))).toBeUndefined();
+    expect((await deliverTo(make(), notice("started"))).message).toBe("it answered 503 Service Unavailable");
   });
 
   test.each(all)("%s repeats nothing that the service says, and not its address", async (_, make) => {
@@ -181,6 +192,24 @@ describe("a commit status", () => {
     expect(wants(transition("blocked"))).toBe(false);
   });
 
+  test.each(["github", "gitea", "gitlab"])("on %s, a repository that has moved is no outage", async (type) => {
+    for (const status of [301, 307, 405]) {
+      service.answer = () => [status];
+      expect((await deliverTo(forge(type), notice("live"))).obstacle).toBe("forbidden");
+    }
+  });
+
+  test("a late one says when it happened", async () => {
+    const { json } = await sent(forge("github"), notice("live", { at: "2026-05-01T12:04:59.000Z" }));
+    expect(json.description).toBe("live on 3 of 3; at 2026-05-01 12:04 UTC");
+  });
+
+  test("a failure is skipped once its own commit has gone live, and not for another's", () => {
+    const wants = (revision) =>
+      forge("github").wants(notice("failed", { later: [transition("live", { status: { revision } })] }));
+    expect([wants(SHA), wants(commit("next"))]).toEqual([false, true]);
+  });
+
   test("pending is skipped once the outcome is known", () => {
     expect(forge("github").wants(notice("started", { later: [transition("live")] }))).toBe(false);
   });
@@ -291,7 +320,7 @@ describe("GitHub", () => {
     expect(await outcome({ "retry-after": "30" })).toMatchObject({ obstacle: "throttled", retryAfterMs: 30_000 });
     expect((await outcome({ ...reset, "x-ratelimit-remaining": "0" })).retryAfterMs).toBeGreaterThan(1_700_000);
     expect(await outcome({}, "You have exceeded a secondary rate limit")).toMatchObject({ obstacle: "throttled" });
-    expect(await outcome({ ...reset, "x-ratelimit-remaining": "9" })).toMatchObject({ obstacle: "refused" });
+    expect(await outcome({ ...reset, "x-ratelimit-remaining": "9" })).toMatchObject({ obstacle: "forbidden" });
   });
 });
 
@@ -304,11 +333,57 @@ describe("GitLab", () => {
     });
   });
 
+  /** One commit's pipelines. A post goes to the one that it names, or else to the newest of its ref. */
+  function playPipelines() {
+    const pipelines = [];
+    service.answer = ({ method, json }) => {
+      const jobs = pipelines.filter(({ status }) => status);
+      if (method === "GET") return [200, {}, JSON.stringify(jobs)];
+      const pipeline = pipelines.findLast(
+        ({ ref, pipeline_id }) => ref === json.ref && pipeline_id === (json.pipeline_id ?? pipeline_id),
+      );
+      if (!pipeline) return [404];
+      pipeline.status = json.state;
+      return [201];
+    };
+    return pipelines;
+  }
+
+  test.each([
+    ["no other pipeline", [], "main", 2],
+    ["a newer pipeline", [{ pipeline_id: 2, ref: "main" }], "main", 3],
+    ["an edit of the branch", [{ pipeline_id: 2, ref: "prod" }], "prod", 3],
+  ])("no job stays running after %s", async (_, newer, branch, posts) => {
+    const pipelines = playPipelines();
+    pipelines.push({ pipeline_id: 1, ref: "main" });
+    await sent(forge("gitlab"), notice("started", { spec: { branch: "main" } }));
+    expect(pipelines[0].status).toBe("running");
+    pipelines.push(...newer);
+    await sent(forge("gitlab"), notice("live", { spec: { branch } }));
+    expect(pipelines.filter(({ status }) => status !== "success")).toEqual([]);
+    expect(service.requests.filter(({ method }) => method === "POST")).toHaveLength(posts);
+    const { searchParams } = new URL(service.requests.find(({ method }) => method === "GET").url, service.url);
+    expect(searchParams.get("name")).toBe("fleet-status/fleet-default/shop");
+  });
+
+  test("an outcome stays owed until its running jobs could be listed", async () => {
+    service.answer = ({ method }) => [method === "GET" ? 502 : 201];
+    expect((await deliverTo(forge("gitlab"), notice("live"))).obstacle).toBe("unavailable");
+  });
+
+  test("a 403 names the role that a protected branch needs", async () => {
+    service.answer = () => [403];
+    expect(await deliverTo(forge("gitlab"), notice("live"))).toMatchObject({
+      obstacle: "forbidden",
+      message: expect.stringContaining("Maintainer"),
+    });
+  });
+
   test.each([
     [400, "Cannot transition status via :run from :running", undefined],
-    [409, "Another update to this commit status is in progress", "refused"],
-    [404, "404 Project Not Found", "refused"],
-    [404, "404 Commit Not Found", "rejected"],
+    [409, "Another update to this commit status is in progress", "forbidden"],
+    [404, "404 Project Not Found", "forbidden"],
+    [404, "404 Commit Not Found", "refused"],
   ])("%i %s", async (status, message, obstacle) => {
     service.answer = () => [status, {}, JSON.stringify({ message })];
     expect((await deliverTo(forge("gitlab"), notice("started")))?.obstacle).toBe(obstacle);
@@ -338,6 +413,16 @@ describe("Slack", () => {
     expect(wants(notice("live", { earlier: failedBefore }))).toBe(true);
     expect(wants(notice("failed", { status: inherited, earlier: failedBefore }))).toBe(false);
     expect(wants(notice("failed", { earlier: failedBefore }))).toBe(true);
+  });
+
+  test("it hears the last outcome only, and a late one says when it happened", async () => {
+    const { wants } = chat();
+    expect(wants(notice("failed", { later: [transition("started"), transition("live")] }))).toBe(false);
+    expect(wants(notice("failed", { later: [transition("started")] }))).toBe(true);
+    expect(wants(notice("live", { later: [transition("live", { unchanged: true })] }))).toBe(true);
+    expect((await linesOf(notice("live", { at: "2026-05-01T12:04:59.000Z" }))).at(-1)).toMatch(
+      /^at 2026-05-01 12:04 UTC/,
+    );
   });
 
   test("a rollback and a recovery say what they are", async () => {

@@ -1,8 +1,8 @@
-import { afterAll, beforeAll, expect, test } from "vitest";
+import { afterAll, beforeAll, expect, test, vi } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { judge } from "../../functions/lib/judge/judge.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
-import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
+import { FLEET_ROLLOUT, recordName } from "../../functions/lib/record/fleet-rollout.ts";
 import { messageOf } from "../../functions/notify/destinations/slack-message.ts";
 import { isNewsSince, noticesFor } from "../../functions/notify/routing.ts";
 import { compute } from "../../functions/rollout-record/compute.ts";
@@ -22,9 +22,14 @@ const chat = destination({ type: "slack", url: "http://127.0.0.1:1/" });
 
 let forge;
 beforeAll(async () => {
+  // So that no message is late.
+  vi.setSystemTime(START);
   forge = await serveService(() => [201]);
 });
-afterAll(() => forge.close());
+afterAll(() => {
+  vi.useRealTimers();
+  forge.close();
+});
 
 const refused = (message = "refused", at = START) => ({
   status: {
@@ -79,7 +84,10 @@ class Story {
       const { next, writeAt } = compute(this.record, look, this.#observed, now);
       if (writeAt > now) continue;
       const first = (this.record?.status.transitions.at(-1)?.sequence ?? 0) + 1;
-      const stored = JSON.stringify({ metadata: { name: "r" }, status: next }, (_, value) => value ?? undefined);
+      const stored = JSON.stringify(
+        { metadata: { namespace: "w", name: recordName(this.subject) }, status: next },
+        (_, value) => value ?? undefined,
+      );
       this.record = parseObject(FLEET_ROLLOUT, JSON.parse(stored));
       const notices = noticesFor({ wants: () => true }, this.record, look.source, [first, Infinity]);
       this.notices.push(...notices.filter((notice) => isNewsSince(START + 1, notice)));

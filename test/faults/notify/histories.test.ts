@@ -1,5 +1,6 @@
 import { afterEach, expect, test, vi } from "vitest";
-import * as ledger from "../../../functions/notify/ledger.ts";
+import * as queue from "../../../functions/notify/queue.ts";
+import { Records } from "../../../functions/notify/records.ts";
 import * as retry from "../../../functions/notify/retry.ts";
 import { Round } from "../../../functions/notify/round.ts";
 import * as routing from "../../../functions/notify/routing.ts";
@@ -26,7 +27,7 @@ test.for(MODES)(
     for (let seed = FIRST; seed < FIRST + COUNT; seed++) histories.push(await notifyHistory(seed, mode));
     expect(Math.min(...histories.map(({ arrivals }) => arrivals))).toBeGreaterThan(20);
     if (COUNT < 60) return;
-    const possible = POSSIBLE_FAULTS.filter((fault) => mode === "bus" || !/event|function/.test(fault));
+    const possible = POSSIBLE_FAULTS.filter((fault) => !(mode === "bus" ? /upgrade/ : /event|function/).test(fault));
     expect([...new Set(histories.flatMap(({ struck }) => [...struck]))].sort()).toEqual(possible.sort());
     expect(histories.filter(({ isHarmless }) => isHarmless).length).toBeGreaterThan(COUNT / 5);
   },
@@ -39,19 +40,18 @@ function wrap(object, name, wrapper) {
   });
 }
 
-const withEach = (queues, change) =>
-  new Map([...queues].map(([name, queue]) => [name, { ...queue, ...change(queue) }]));
-
 test.each([
   [
     "respect for another's claim",
     "bus",
     () => {
       vi.spyOn(Round.prototype, "isAlone").mockResolvedValue(true);
-      const dueAt = ({ debts, pause }) => Math.max(pause.until, Math.min(...debts.map(({ notBefore }) => notBefore)));
-      wrap(ledger, "queuesOf", (original, records) =>
-        withEach(original(records), (queue) => ({ dueAt: dueAt(queue) })),
-      );
+      vi.spyOn(queue, "claimOn").mockReturnValue(undefined);
+      wrap(queue, "queueOf", (original, ...args) => {
+        const { debts, ...rest } = original(...args);
+        const unclaimed = debts.map((debt) => ({ ...debt, dueAt: debt.owed.notBefore }));
+        return { ...rest, debts: unclaimed, heldUntil: rest.pause.until };
+      });
     },
     /repeated without a fault|out of order/,
   ],
@@ -59,7 +59,10 @@ test.each([
     "the expiry of a claim",
     "embedded",
     () =>
-      wrap(Round.prototype, "claim", (original, item, claim) => original(item, { ...claim, until: Date.now() + 1e9 })),
+      wrap(queue, "queueOf", (original, ...args) => {
+        const all = original(...args);
+        return all.debts.some(({ delivery }) => delivery.claim) ? { ...all, heldUntil: Date.now() + 1000 } : all;
+      }),
     /lost|wrong status/,
   ],
   [
@@ -73,21 +76,21 @@ test.each([
     "the time at which a destination was added",
     "embedded",
     () =>
-      wrap(routing, "routed", (original, record, source, audience, last) =>
-        original(record, source, new Map([...audience.keys()].map((one) => [one, 0])), last),
+      wrap(routing, "routed", (original, record, { audience, ...rest }) =>
+        original(record, { ...rest, audience: new Map([...audience.keys()].map((one) => [one, 0])) }),
       ),
     /backlog/,
   ],
   [
     "that time in the records",
     "embedded",
-    () => wrap(ledger, "queuesOf", (original, records) => withEach(original(records), () => ({ addedAt: undefined }))),
+    () => vi.spyOn(queue, "unverifiedQueues").mockReturnValue(new Map()),
     /lost/,
   ],
   [
     "a pause",
     "bus",
-    () => vi.spyOn(retry, "pauseAfter").mockImplementation((...args) => ({ until: args[3], failures: 0 })),
+    () => vi.spyOn(retry, "pauseAfter").mockImplementation((...args) => ({ until: args[3], forMs: 0, failures: 0 })),
     /rate limit/,
   ],
   [
@@ -99,6 +102,35 @@ test.each([
       ),
     /ids/,
   ],
+  [
+    "a seal",
+    "embedded",
+    () =>
+      wrap(
+        queue,
+        "queueOf",
+        (original, records, { name }) => queue.unverifiedQueues(records).get(name) ?? original([], {}),
+      ),
+    /lost|wrong status/,
+  ],
+  [
+    "setting aside a record that cannot be written",
+    "bus",
+    () => vi.spyOn(Records.prototype, "failureOf").mockReturnValue(undefined),
+    /lost|wrong status/,
+  ],
+  [
+    "giving up what is refused",
+    "embedded",
+    () =>
+      wrap(
+        retry,
+        "retryOf",
+        (original, owed, ...rest) => original(owed, ...rest) ?? { ...owed, notBefore: Date.now() + 60_000 },
+      ),
+    /lost|rest/,
+  ],
+  ["a new destination's look back", "embedded", () => vi.spyOn(routing, "isNew").mockReturnValue(false), /lost/],
 ])("the histories fail without %s", async (_, mode, mutate, how) => {
   mutate();
   const histories = async () => {

@@ -1,12 +1,14 @@
+import { isOutcome } from "../../../events/record.ts";
 import { commit, warning } from "../../support/notifications.ts";
 import { delay } from "../../support/paused-clock.ts";
 import { FAULTS } from "../faults.ts";
 import { BrokenPromise } from "../history.ts";
+import { Mishaps, TENANT, transitionsIn } from "./mishaps.ts";
+import { MINUTE } from "./scenes.ts";
 import { CHAT, FORGE, HOOK, LATE } from "./services.ts";
 import { OWN_FAULTS, onSite } from "./site.ts";
 
 const STEPS = 24;
-const MINUTE = 60_000;
 /** These leave no doubt whether a message arrived, so they excuse no repeat. */
 const HARMLESS = [
   "outage",
@@ -16,6 +18,11 @@ const HARMLESS = [
   "late event",
   "lost event",
   "second forwarder",
+  "slow 200",
+  "refused message",
+  "moved repository",
+  "forged identity",
+  "rolling upgrade",
 ];
 
 export const POSSIBLE_FAULTS = [...FAULTS.filter((fault) => !/entry|publish/.test(fault)), ...OWN_FAULTS];
@@ -57,22 +64,13 @@ async function step(site, name, random, more = {}) {
   await site.record(name, ...steps);
 }
 
-/** For each destination, what it has heard: the source, the sequence, and the id if it was given one. */
-function hearings({ services }) {
-  const events = (name) =>
-    services.at(name).map(({ body, headers }) => ({
-      name: body.data.name,
-      sequence: Number(body.sequence),
-      id: headers["webhook-id"],
-    }));
-  const chat = services.at("chat").flatMap(({ body }) =>
-    [...JSON.stringify(body.blocks).matchAll(/GitRepo \*w\/(\w+)\*.*?live on (\d+)/g)].map(([, name, sequence]) => ({
-      name,
-      sequence: Number(sequence),
-    })),
-  );
-  return { hook: events("hook"), late: events("late"), chat };
-}
+/** What a destination has heard: the source, the sequence, the time, and the id if it was given one. */
+const heardBy = ({ services }, destination) =>
+  services
+    .at(destination)
+    .flatMap((request) =>
+      transitionsIn(request).map((one) => ({ ...one, at: request.at, id: request.headers["webhook-id"] })),
+    );
 
 /** Drives one random history of rollouts, restarts and faults, stops the faults, and checks the promises. */
 export function notifyHistory(seed, mode) {
@@ -85,9 +83,10 @@ async function run(site, random, title) {
     throw new BrokenPromise(`${title} (${[...faults.struck].join(", ")})`, what, detail);
   };
   const names = ["a", "b", "c"];
-  for (const name of names) await site.createSource(name);
+  const mishaps = new Mishaps(site, random);
+  for (const name of [...names, TENANT]) await site.createSource(name);
   await delay(MINUTE);
-  for (const name of names) await step(site, name, random, { initial: true });
+  for (const name of [...names, TENANT]) await step(site, name, random, { initial: true });
   for (const name of names) await step(site, name, random);
   await delay(2000);
 
@@ -106,7 +105,10 @@ async function run(site, random, title) {
       backlog.late = site.transitions.length;
       // A pod knows of no change to its file before it has started. Secrets Manager tells a function the time.
       if (site.mode === "embedded" && site.processes.length === 0) await site.startProcess();
+      const rolls = site.mode === "embedded" && faults.strikes("rolling upgrade");
+      if (rolls) site.pinFile();
       site.configure(HOOK, CHAT, FORGE, LATE);
+      if (rolls) await site.startProcess();
       while (site.mode === "embedded" && !isNoted("late")) await delay(1000);
     }
     if (random.chance(0.1)) {
@@ -114,6 +116,7 @@ async function run(site, random, title) {
       await site.createSource(names.at(-1));
       await step(site, names.at(-1), random, { initial: true });
     }
+    await mishaps.strike(random.pick(names));
     for (const name of names) if (random.chance(0.35)) await step(site, name, random);
 
     const { length } = site.processes;
@@ -124,38 +127,58 @@ async function run(site, random, title) {
     if (random.chance(0.7)) await delay(faults.someMs() / 2);
   }
   faults.stop();
+  while (site.processes[0]?.runtime.file) void site.stopProcess({ killed: false });
   if (site.processes.length === 0) void site.startProcess();
   await delay(16 * MINUTE);
+
+  const isHarmless = [...faults.struck].every((fault) => HARMLESS.includes(fault));
+  const newsFor = (destination, name) =>
+    site.transitions.slice(backlog[destination]).filter((one) => one.name === name && !one.initial);
+
+  const checkMessages = (destination, name) => {
+    const isChat = destination === "chat";
+    const news = newsFor(destination, name).filter((one) => !isChat || isOutcome(one));
+    const heard = heardBy(site, destination).filter((one) => one.name === name);
+    const [got, want] = [heard, news].map((all) => all.map(({ sequence }) => sequence));
+    const detail = { destination, name, got, want };
+    // Chat is owed only the present state.
+    const owed = (isChat ? news.slice(-1) : news).filter((one) => !mishaps.isRefused(one));
+    if (got.some((one) => !want.includes(one))) fail("a backlog was sent", detail);
+    if (owed.some(({ sequence }) => !got.includes(sequence))) fail("a notification was lost", detail);
+    if (got.some((one, index) => one < got[index - 1])) fail("notifications came out of order", detail);
+    const distinct = new Set(got).size;
+    if (isHarmless && got.length > distinct) fail("a notification was repeated without a fault", detail);
+    if (new Set(heard.map(({ id, sequence }) => id ?? sequence)).size !== distinct)
+      fail("ids do not tell repeats from news", detail);
+    const isStale = ({ sequence, at }) => news.some((one) => one.sequence > sequence && one.at < at - 1000);
+    if (isChat && isHarmless && heard.some(isStale)) fail("chat was told what no longer held", detail);
+  };
+
+  const checkStatuses = (name) => {
+    const posts = services.at("forge").filter(({ body }) => body.context === `fleet-status/w/${name}`);
+    if (posts.some(({ url }) => !url.includes(`/acme/${name}/`))) fail("a status was forged", { name });
+    const shown = new Map(posts.map(({ url, body }) => [url.split("/").at(-1), body.state]));
+    const told = newsFor("hook", name).filter(({ type }) => FORGE_STATES[type]);
+    for (const [sha, state] of new Map(told.map(({ status, type }) => [status.revision, FORGE_STATES[type]]))) {
+      if (shown.get(sha) !== state) fail("a commit has the wrong status", { name, sha, state, shown: shown.get(sha) });
+    }
+  };
+
+  const check = (name) => {
+    for (const destination of Object.keys(backlog)) checkMessages(destination, name);
+    checkStatuses(name);
+  };
+  const { stuck } = mishaps;
+  for (const name of names) if (!stuck.includes(name)) check(name);
+  mishaps.end();
+  // The gaps between tries have grown for as long as the trouble lasted.
+  if (stuck.length > 0) await delay(32 * MINUTE);
 
   const activity = () => [site.writes.length, site.events, services.requests.length].join();
   const settled = activity();
   await delay(16 * MINUTE);
   if (activity() !== settled) fail("it does not come to rest", [settled, activity()]);
-
-  const isHarmless = [...faults.struck].every((fault) => HARMLESS.includes(fault));
-  for (const [destination, heard] of Object.entries(hearings(site))) {
-    const wanted = site.transitions
-      .slice(backlog[destination])
-      .filter(({ type }) => destination !== "chat" || !["started", "superseded"].includes(type));
-    for (const name of names) {
-      const own = heard.filter((one) => one.name === name);
-      const got = own.map(({ sequence }) => sequence);
-      const want = wanted.filter((one) => one.name === name).map(({ sequence }) => sequence);
-      const detail = { destination, name, got, want };
-      if (got.some((one) => !want.includes(one))) fail("a backlog was sent", detail);
-      if (want.some((one) => !got.includes(one))) fail("a notification was lost", detail);
-      if (got.some((one, index) => one < got[index - 1])) fail("notifications came out of order", detail);
-      if (isHarmless && got.length > want.length) fail("a notification was repeated without a fault", detail);
-      const ids = new Set(own.map(({ id, sequence }) => id ?? sequence));
-      if (ids.size !== want.length) fail("ids do not tell repeats from news", detail);
-    }
-  }
-
-  const shown = new Map(services.at("forge").map(({ url, body }) => [url.split("/").at(-1), body.state]));
-  const told = site.transitions.slice(backlog.hook).filter(({ type }) => FORGE_STATES[type]);
-  for (const [sha, state] of new Map(told.map(({ status, type }) => [status.revision, FORGE_STATES[type]]))) {
-    if (shown.get(sha) !== state) fail("a commit has the wrong status", { sha, state, shown: shown.get(sha) });
-  }
+  names.forEach(check);
   if (isHarmless && services.tooSoon.length > 0) fail("a rate limit was broken", services.tooSoon[0]);
   if (/hunter2|aHVudGVy/.test(JSON.stringify([site.lines, site.server.history()]))) fail("a secret got out", {});
   const trespass = site.writes.find(({ trespasses }) =>

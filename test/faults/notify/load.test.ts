@@ -1,32 +1,13 @@
 import { describe, expect, test, vi } from "vitest";
-import { commit, warning } from "../../support/notifications.ts";
 import * as make from "../../support/objects.ts";
 import { delay } from "../../support/paused-clock.ts";
 import { RECORD_TYPE, recordOf } from "../../support/records.ts";
 import { MODES } from "../installation.ts";
+import { failure, MINUTE, namesOf, rollout, settled, typesAt } from "./scenes.ts";
 import { CHAT, DEAD, FORGE, HOOK, LATE } from "./services.ts";
 import { onSite } from "./site.ts";
 
 vi.mock("node:timers/promises", () => import("../../support/paused-timers.ts"));
-
-const MINUTE = 60_000;
-const namesOf = (count) => Array.from({ length: count }, (_, index) => `s${index}`);
-const failure = (cause = "the registry is down") => ({ type: "failed", status: { warnings: [warning(cause)] } });
-const rollout = (revision, ...types) => types.map((type) => ({ type, status: { revision: commit(revision) } }));
-const typesAt = ({ services }, name) => services.at(name).map(({ body }) => body.type.split(".").at(-1));
-
-/** Sources that are live, and processes that have taken them up. */
-async function settled(site, names, destinations, processes = 1) {
-  for (const name of names) {
-    await site.createSource(name);
-    await site.record(name, { type: "live", initial: true });
-  }
-  await delay(MINUTE);
-  site.configure(...destinations);
-  for (let started = 0; started < processes; started++) await site.startProcess();
-  await delay(MINUTE);
-  expect(site.services.requests).toEqual([]);
-}
 
 describe.each(MODES)("%s", (mode) => {
   test("one cause on fifty sources is one chat message, and so is their recovery, with two replicas", () =>
@@ -78,7 +59,7 @@ describe.each(MODES)("%s", (mode) => {
       const { length } = site.services.requests;
       await delay(10 * MINUTE);
       expect(site.services.requests.length - length).toBeLessThanOrEqual(15);
-      const line = { level: "warn", msg: "notification failed", destination: "dead", reason: "no answer in 10 s" };
+      const line = { level: "warn", msg: "notification failed", destination: "dead", reason: "no answer in 15 s" };
       expect(site.lines).toContainEqual(expect.objectContaining(line));
     }));
 
@@ -122,17 +103,18 @@ describe.each(MODES)("%s", (mode) => {
       expect(typesAt(site, "hook")).toEqual(["started", "failed", "started", "live"]);
     }));
 
-  test("a source that is made while no process runs is news", () =>
+  test("what a new record finds is no news, and what follows is, though no process ran", () =>
     onSite(mode, async (site) => {
       await settled(site, ["shop"], [HOOK]);
       await site.stopProcess({ killed: false });
       await site.createSource("new");
       await delay(60 * MINUTE);
       site.configure(HOOK);
-      await site.record("new", { type: "live", initial: true });
+      await site.record("new", { type: "live", initial: true }, { type: "degraded" });
+      await delay(MINUTE);
       await site.startProcess();
       await delay(MINUTE);
-      expect(typesAt(site, "hook")).toEqual(["live"]);
+      expect(typesAt(site, "hook")).toEqual(["degraded"]);
     }));
 
   test("what a removed destination was owed is forgotten, and it comes back without a backlog", () =>

@@ -1,4 +1,5 @@
-import { pause } from "../../../functions/lib/timing.ts";
+import { EventEmitter } from "node:events";
+import { PassThrough } from "node:stream";
 import { SECRET } from "../../support/notifications.ts";
 import { delay } from "../../support/paused-clock.ts";
 
@@ -21,7 +22,7 @@ export const FORGE = {
 /** What the services document: so many requests in so many milliseconds. */
 const LIMITS = { chat: [1, 1000], forge: [80, 60_000] };
 
-/** The destinations' servers, in place of HTTP, on the paused clock. */
+/** The destinations' servers, in place of `node:http`, on the paused clock. */
 export class Services {
   /** The requests that took effect. */
   arrivals = [];
@@ -30,6 +31,9 @@ export class Services {
   tooSoon = [];
   /** Lets a test answer with a status and headers of its own. */
   refuses = () => undefined;
+  /** Lets a test send a success's headers, and never the end of its body. */
+  stallsBody = () => this.#faults.strikes("slow 200");
+  answerMs = 20;
   #faults;
   #throttled = {};
   #downUntil = {};
@@ -42,7 +46,20 @@ export class Services {
     return this.arrivals.filter((arrival) => arrival.service === service);
   }
 
-  async exchange({ url, headers, body }, signal) {
+  /** As much of `http.request` as the product uses. */
+  request(url, { headers }) {
+    const outgoing = new EventEmitter();
+    const respond = (answer) => {
+      const response = Object.assign(new PassThrough(), { statusCode: answer.status, headers: answer.headers });
+      response.write(answer.body);
+      if (answer.status >= 300 || !this.stallsBody()) response.end();
+      outgoing.emit("response", response);
+    };
+    outgoing.end = (body) => this.#answer(url, headers, body).then(respond, (error) => outgoing.emit("error", error));
+    return outgoing;
+  }
+
+  async #answer(url, headers, body) {
     const faults = this.#faults;
     const [service, now] = [url.split("/")[3], Date.now()];
     const request = { service, url, headers, body: JSON.parse(body), at: now };
@@ -62,10 +79,9 @@ export class Services {
       this.#throttled[service] = { from: now, until: now + seconds * 1000 };
       return answer(429, { "retry-after": String(seconds) });
     }
-    if (service === "dead" || faults.strikes("no answer"))
-      return pause(3_600_000, signal).then(() => signal.throwIfAborted());
+    if (service === "dead" || faults.strikes("no answer")) return new Promise(() => {});
     this.arrivals.push(request);
-    await delay(20);
+    await delay(faults.strikes("slow 200") ? 12_000 : this.answerMs);
     if (faults.strikes("lost answer")) throw Object.assign(new Error(url), { code: "ECONNRESET" });
     return answer(201);
   }
