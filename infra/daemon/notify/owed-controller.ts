@@ -14,10 +14,12 @@ import { type Controller, Task, type Work } from "../engine/task.ts";
 import type { Telemetry } from "../telemetry.ts";
 import { measureWhatIsOwed } from "./metrics.ts";
 
-/** A function that is at work takes up what falls due by itself, and is given this long to show it. */
+/** A running function takes up what falls due without an event, and is given this long to claim it. */
 const TURN_MS = 1000;
 /** We cannot tell a forged claim or pause from a true one, so none puts the next event off for longer than this. */
 const TRUSTED_MS = 2 * 60_000;
+/** The same work is not announced again sooner, though other records are written meanwhile. */
+const MIN_REPEAT_MS = 30_000;
 
 export interface OwedOptions {
   readonly engine: Engine;
@@ -67,27 +69,39 @@ export class OwedController implements Controller {
     const unrouted = records
       .filter(isUnrouted)
       .map((record) => `${refKey(record)} ${record.uid} ${lastSequence(record.status)}`);
-    const due = [...unrouted];
-    let nextAt = Number.POSITIVE_INFINITY;
-    for (const [name, { debts, heldUntil }] of unverifiedQueues(records)) {
-      for (const { record, dueAt } of debts) {
-        const at = Math.max(dueAt, Math.min(heldUntil, this.#announced.at + TRUSTED_MS)) + TURN_MS;
-        if (at <= now) due.push(`${refKey(record)} ${name} ${dueAt}`);
-        else nextAt = Math.min(nextAt, at);
-      }
-    }
+    const debts = this.#debts(records);
+    const due = [...unrouted, ...debts.filter(({ at }) => at <= now).map(({ key }) => key)];
+    const nextAt = debts.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), Number.POSITIVE_INFINITY);
 
     // A stage without destinations has no function to answer, and we cannot tell that from here.
     const once = !isInUse(records);
-    // What the last function left may be in records that cannot be written. To await those writes would delay others.
-    const isNew = (work: string): boolean => !this.#announced.due.has(work);
-    const writes = once || !due.some(isNew) ? 0 : Math.max(unrouted.filter(isNew).length, 1);
-    const dueInMs = due.length > 0 ? 0 : Number.POSITIVE_INFINITY;
-    const drift = { task, dueInMs, once, writes, digest: hash("sha1", due.sort().join()) };
-    const isDue = engine.isDue(drift);
+    // What the last function left may be in records that cannot be written. It must not use up the functions, so it
+    // is not announced again at once, and no write is expected for it.
+    const isNew = (key: string): boolean => !this.#announced.due.has(key);
+    const isRepeat = due.length > 0 && !due.some(isNew);
+    const waitMs = isRepeat ? this.#announced.at + MIN_REPEAT_MS - now : 0;
+    const drift = {
+      task,
+      once,
+      dueInMs: due.length > 0 ? 0 : Number.POSITIVE_INFINITY,
+      digest: hash("sha1", due.sort().join()),
+      writes: once || isRepeat ? 0 : Math.max(unrouted.filter(isNew).length, 1),
+    };
+    const isDue = waitMs <= 0 && engine.isDue(drift);
+    if (waitMs > 0) engine.scheduler.requeue(task, waitMs);
     if (Number.isFinite(nextAt)) engine.scheduler.requeue(task, nextAt - now);
     if (!isDue) return undefined;
     this.#announced = { at: now, due: new Set(due) };
     return { scope: task.scope, drifts: [drift] };
+  }
+
+  /** When each debt needs an event. Its key changes with every try to send it. */
+  #debts(records: readonly FleetRollout[]): { readonly key: string; readonly at: number }[] {
+    return [...unverifiedQueues(records)].flatMap(([name, { debts, heldUntil }]) =>
+      debts.map(({ record, delivery, dueAt }) => ({
+        key: `${refKey(record)} ${name} ${dueAt} ${delivery.pause?.until}`,
+        at: Math.max(dueAt, Math.min(heldUntil, this.#announced.at + TRUSTED_MS)) + TURN_MS,
+      })),
+    );
   }
 }

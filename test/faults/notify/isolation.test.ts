@@ -66,17 +66,22 @@ describe.each(MODES)("%s", (mode) => {
       }),
     );
 
-    test("a hundred of them slow no other down", () =>
+    test.each(["unrouted", "owed"])("a hundred that are %s slow no other down", (state) =>
       onSite(mode, async (site) => {
         await settled(site, [...namesOf(100), "busy"], [HOOK]);
-        site.frozen = new Set(namesOf(100));
+        if (state === "unrouted") site.frozen = new Set(namesOf(100));
+        site.services.refuses = () => [503];
         for (const name of namesOf(100)) await site.record(name, failure());
+        await delay(20_000);
+        site.frozen = new Set(namesOf(100));
+        site.services.refuses = () => undefined;
         await delay(MINUTE);
         for (let round = 0; round < 30; round++) {
           expect(await latency(site, "busy")).toBeLessThan(5000);
           await delay(5000);
         }
-      }));
+      }),
+    );
   });
 
   describe("a message that is refused", () => {
