@@ -2,12 +2,12 @@ import { type Delivery, type Notified, notifiedSchema } from "../../events/notif
 import { lastSequence } from "../../events/record.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 
-// What one record says is owed. It needs no secret, so the forwarder and the metrics read it too.
+// Reads and builds `status.notified`. That needs no secret, so the forwarder and the metrics use it too.
 
 const NOTHING: Notified = { sequence: 0, routed: 0, destinations: [] };
 const parsed = new WeakMap<FleetRollout, Notified>();
 
-/** Where it is malformed, we start again: a repeat is better than a loss. */
+/** One that is malformed counts as empty, since a repeat is better than a loss. */
 export function notifiedOf(record: FleetRollout): Notified {
   let notified = parsed.get(record);
   if (!notified) {
@@ -28,6 +28,7 @@ export function isUnrouted(record: FleetRollout): boolean {
   return notifiedOf(record).routed < lastSequence(record.status);
 }
 
+/** It has something to route or to send. */
 export function hasWork(record: FleetRollout): boolean {
   const { sequence, destinations } = notifiedOf(record);
   return sequence < lastSequence(record.status) || isUnrouted(record) || destinations.some(({ owed }) => owed);

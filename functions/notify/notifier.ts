@@ -16,7 +16,7 @@ const SHORT_WAIT_MS = 2000;
 /** The file of destinations, as it is now. */
 export interface Configuration {
   readonly destinations: readonly Destination[];
-  /** When a destination that no record knows of was added, at the earliest. */
+  /** Taken as the time at which a destination was added, where no record has an earlier one. */
   readonly changedAt: number;
 }
 
@@ -31,7 +31,7 @@ function hasFuturePause(record: FleetRollout, now: number): boolean {
   return notifiedOf(record).destinations.some((one) => one.pause && !pauseOn(one, now));
 }
 
-/** Mends the difference between the records and what each destination has been told. */
+/** Routes each record's transitions to the destinations that want them, and sends what is owed. */
 export class Notifier {
   readonly #options: NotifierOptions;
   #audience: Audience = new Map();

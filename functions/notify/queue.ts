@@ -31,12 +31,12 @@ export interface Debt extends Entry {
 
 export interface Queue {
   readonly debts: Debt[];
-  /** The earliest time at which a record has it as added. */
+  /** When the destination was added, by the earliest time in any record. */
   readonly addedAt: number;
-  /** The claims that hold for all records. */
+  /** The claims of senders that are at work. Each keeps other senders from the whole destination. */
   readonly claims: Claim[];
   readonly pause: Pause;
-  /** The record whose message left that pause, which is the last one sent. */
+  /** The record of the last message, which is the one that holds the pause. */
   readonly lastSent: FleetRollout | undefined;
   /** Nothing may be sent before this. */
   readonly heldUntil: number;

@@ -18,7 +18,7 @@ const WORK_MS = 120_000;
 const MAX_WAIT_MS = 10_000;
 /** From here on, one listing of the sources is cheaper than a GET for each. */
 const LIST_SOURCES_FROM = 100;
-/** The secret may have been stored long before the function was turned on, which is at most this long ago. */
+/** A first invocation looks back this far at most, since the secret may be much older than the function. */
 const FIRST_START_MS = 10 * 60_000;
 
 /**
@@ -68,18 +68,18 @@ export async function reconcile(job: Job, read: () => Promise<Configuration>): P
 
 /** Sends what is due, and waits once for what it has put off itself, such as a chat message whose group may grow. */
 async function deliver(notifier: Notifier, records: Records, stopping: AbortSignal): Promise<void> {
-  const theirs = new Set(records.all().flatMap(waitsOf));
+  const before = new Set(records.all().flatMap(waitsOf));
   await routeAndSend(notifier);
-  const ours = new Set(records.all().flatMap(waitsOf));
+  const after = new Set(records.all().flatMap(waitsOf));
   const times = notifier.destinations.map((destination) => notifier.dueAt(destination));
-  const dueAt = Math.min(...times.filter((at) => ours.has(at) && !theirs.has(at)));
+  const dueAt = Math.min(...times.filter((at) => after.has(at) && !before.has(at)));
   if (dueAt > Date.now() + MAX_WAIT_MS) return;
   // A timer can fire a moment early.
   await pause(Math.max(dueAt - Date.now(), 0) + 5, stopping);
   await routeAndSend(notifier);
 }
 
-/** Does all that it can before it fails. */
+/** A failure is thrown only at the end, so that it stops no other destination. */
 async function routeAndSend(notifier: Notifier): Promise<void> {
   const routing = await Promise.allSettled([notifier.route()]);
   const sending = await Promise.allSettled(notifier.destinations.map(({ name }) => notifier.send(name)));

@@ -11,7 +11,7 @@ export const NAME = "notify";
 /** A destination that fails for a moment is no failure of ours, since the record keeps what it is owed. */
 const LATE_MS = 15 * 60_000;
 
-/** For a record that had work at the start, and is as it is now. */
+/** What became of a record that had work when the invocation began. */
 export function recordEntry(
   before: FleetRollout,
   after: FleetRollout | undefined,

@@ -18,7 +18,7 @@ const FORBIDDEN: Backoff = { firstMs: FIRST_MS, maxMs: MAX_RETRY_MS };
  * Longer than the destination's pause, so that a message which always fails leaves turns for the others. Each try
  * writes its record twice, so over hours the gaps grow from one minute to five.
  */
-function outage(failures: number): Backoff {
+function outageBackoff(failures: number): Backoff {
   return { firstMs: FIRST_MS, maxMs: Math.min(Math.max(failures * 5000, 60_000), 5 * 60_000) };
 }
 
@@ -53,7 +53,7 @@ export function retryOf(owed: Owed, { obstacle }: Undelivered, now: number): Owe
     return {
       ...owed,
       failures,
-      notBefore: now + waitAfter(failures, obstacle === "forbidden" ? FORBIDDEN : outage(failures)),
+      notBefore: now + waitAfter(failures, obstacle === "forbidden" ? FORBIDDEN : outageBackoff(failures)),
     };
   const refusals = (owed.refusals ?? 0) + 1;
   return refusals < MAX_REFUSALS

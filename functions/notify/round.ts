@@ -63,7 +63,7 @@ export class Round {
     const writesMs = WRITE_MS * others.length;
     const until = Date.now() + CLAIM_MS + 2 * writesMs;
     const claim = sealed(this.#destination, { by: randomBytes(6).toString("base64url"), until });
-    // Nearly always every process has the same first record, so its lock decides who sends.
+    // Processes nearly always begin with the same record, so its lock decides which of them sends.
     const held = await this.claim(first, claim);
     if (!held) return this.#options.records.retryAt(first.debt.record) > Date.now() ? "progress" : "lost";
     if (!(await this.isAlone(held, claim))) return this.#release(held, claim);
@@ -93,7 +93,7 @@ export class Round {
     return after && deliveryOf(after, name)?.claim?.by === claim.by ? after : undefined;
   }
 
-  /** Of two processes that claim different records, the later one sees the other. So they share one rate limit. */
+  /** If two processes claim different records, the later one sees the other and yields. So they share one rate limit. */
   async isAlone(held: FleetRollout, claim: Claim): Promise<boolean> {
     const { records } = this.#options;
     await records.catchUpWith(held);

@@ -44,7 +44,7 @@ export function noticesFor(
     .filter(destination.wants);
 }
 
-/** With the time, a record that was deleted and made again repeats no id. A transition of version 1 keeps its own. */
+/** The time keeps ids unique when a record is made again. A transition from version 1 keeps the id that it had. */
 function idOf({ kind, namespace, name, uid, memory }: RecordStatus, { sequence, at }: Transition): string {
   const source = sequence <= (memory.migratedAt ?? 0) ? uid : `${kind} ${namespace} ${name}`;
   return hash("sha256", `${source} ${sequence} ${at}`).slice(0, 32);
@@ -63,6 +63,7 @@ export function isNewsSince(addedAt: number, { transition }: Notice): boolean {
   return !transition.initial && Date.parse(transition.at) >= addedAt;
 }
 
+/** Whether some replica may not know of the destination yet. */
 export function isNew(addedAt: number): boolean {
   return Math.abs(Date.now() - addedAt) < SPREAD_MS;
 }
@@ -87,7 +88,7 @@ export function routed(record: FleetRollout, routing: Routing): { notified: Noti
   const { audience, last, noted } = routing;
   const before = notifiedOf(record);
   const names = new Set([...audience.keys()].map(({ name }) => name));
-  // Another replica may know these, and must find where they stood.
+  // Another replica may have a newer file with these destinations, so they keep their entries and their place.
   const deliveries: Delivery[] = before.destinations
     .filter(({ name, addedAt }) => !names.has(name) && isNew(addedAt))
     .slice(0, MAX_DESTINATIONS)
@@ -108,7 +109,7 @@ export function routed(record: FleetRollout, routing: Routing): { notified: Noti
   return { notified: notifiedWith(Math.max(before.routed, last), deliveries), drops };
 }
 
-/** Adds to `drops` what it gives up. */
+/** The first transition that the destination is still owed. What is given up is added to `drops`. */
 function owedNow(
   record: FleetRollout,
   destination: Destination,

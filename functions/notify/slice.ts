@@ -18,7 +18,7 @@ export function notifySlice(read: () => Promise<Configuration>): Slice {
   };
 }
 
-/** The slice of a stage that has no destinations, which is all that most of the code need know of it. */
+/** The slice without destinations. It stands for `notify` in lists of slices, and fails if it is run. */
 export const NOTIFY: Slice = notifySlice(async () => {
   throw new Problem("the stage has no destinations; deploy it with the parameter notifySecret");
 });

@@ -17,8 +17,8 @@ function repositoryOf(source: Source | undefined): string {
 }
 
 /**
- * The order in which to send. Repositories take turns, beginning after that of the `last` message, and failures go
- * first within each turn. It follows from the records alone, so every process begins with the same one.
+ * The order in which to send. Repositories take turns, beginning after that of the `last` message, and failed rollouts
+ * go first within each turn. It follows from the records alone, so every process begins with the same one.
  */
 export function inTurns(items: readonly Item[], last: Source | undefined): Item[] {
   const ranked = items.map((item) => {
@@ -26,19 +26,27 @@ export function inTurns(items: readonly Item[], last: Source | undefined): Item[
     const isUrgent = isSetback(record.status?.transitions.at(-1));
     return { item, isUrgent, failures: owed.failures, at: recordedAt(record, owed.sequence), key: refKey(record) };
   });
-  // What has failed least goes first, so that a message which always fails holds up no other.
+  // The message with the fewest failed tries goes first, so that one which always fails holds up no other.
   ranked.sort((a, b) => a.failures - b.failures || +b.isUrgent - +a.isUrgent || a.at - b.at || byBytes(a.key, b.key));
 
-  const before = repositoryOf(last);
+  const previous = repositoryOf(last);
   return [...groupBy(ranked, ({ item }) => repositoryOf(item.source))]
     .flatMap(([repository, own]) =>
       own.map(({ item, isUrgent, failures }, index) => ({
         item,
         repository,
-        turn: index + Number(repository === before),
-        rank: (isUrgent && failures === 0 && repository !== before ? 0 : 2) + Number(byBytes(repository, before) <= 0),
+        turn: index + Number(repository === previous),
+        goesFirst: isUrgent && failures === 0 && repository !== previous,
+        // The round robin goes by name, and has passed this repository.
+        isPassed: byBytes(repository, previous) <= 0,
       })),
     )
-    .sort((a, b) => a.turn - b.turn || a.rank - b.rank || byBytes(a.repository, b.repository))
+    .sort(
+      (a, b) =>
+        a.turn - b.turn ||
+        +b.goesFirst - +a.goesFirst ||
+        +a.isPassed - +b.isPassed ||
+        byBytes(a.repository, b.repository),
+    )
     .map(({ item }) => item);
 }

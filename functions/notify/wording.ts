@@ -13,7 +13,7 @@ export function commitOf({ source, transition }: Notice, sha = transition.status
   return repository && repository.transport !== "file" ? { repository, sha } : undefined;
 }
 
-/** What the record has to tell after this. */
+/** The notices of the same record that come after this one. */
 export function laterNotices({ transition, earlier, later, ...notice }: Notice): Notice[] {
   const all = [...earlier, transition, ...later];
   return later.map((one, index) => ({

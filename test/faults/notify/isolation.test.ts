@@ -96,6 +96,8 @@ describe.each(MODES)("%s", (mode) => {
         expect(textsAt(site, "chat").sort()).toEqual(["w/a: failed", "w/c: failed", "w/d: failed"]);
         expect(site.services.requests).toHaveLength(4 + 3);
         expect(site.logs("notification dropped")).toMatchObject([{ destination: "chat", name: "bad", sources: 1 }]);
+        if (mode === "embedded")
+          expect(await site.metric('notifications_total{destination="chat",outcome="dropped"}')).toBe(1);
       }));
 
     test("delays no other source, and the next of its own by half a minute", () =>
