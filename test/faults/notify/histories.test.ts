@@ -130,7 +130,18 @@ test.each([
       ),
     /lost|rest/,
   ],
-  ["a new destination's look back", "embedded", () => vi.spyOn(routing, "isNew").mockReturnValue(false), /lost/],
+  [
+    "respect for a destination that only another replica knows",
+    "embedded",
+    () =>
+      wrap(routing, "routed", (original, record, options) => {
+        const { notified, drops } = original(record, options);
+        const names = [...options.audience.keys()].map(({ name }) => name);
+        const destinations = notified.destinations.filter(({ name }) => names.includes(name));
+        return { notified: { ...notified, destinations }, drops };
+      }),
+    /lost|repeated|order/,
+  ],
 ])("the histories fail without %s", async (_, mode, mutate, how) => {
   mutate();
   const histories = async () => {

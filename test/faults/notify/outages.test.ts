@@ -161,3 +161,19 @@ test.each([0, 1, 2])("a destination that is added in a rolling upgrade gets all 
     { seed },
   ),
 );
+
+test("a new destination also gets what only the old pod was there to route", () =>
+  onSite("embedded", async (site) => {
+    await settled(site, namesOf(2), [HOOK]);
+    site.pinFile();
+    site.configure(HOOK, LATE);
+    await site.startProcess();
+    await delay(1000);
+    await site.processes.pop().stop();
+    for (const name of namesOf(2)) await site.record(name, ...rollout(1, "started", "live"));
+    await delay(MINUTE);
+    expect(eventsAt(site, "late")).toEqual([]);
+    await site.startProcess();
+    await delay(MINUTE);
+    expect(eventsAt(site, "late").sort()).toEqual(["s0 live", "s0 started", "s1 live", "s1 started"]);
+  }));
