@@ -6,11 +6,11 @@ import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
 import { Watch } from "../lib/store/watch.ts";
 import { pause, sharedAbortController } from "../lib/timing.ts";
+import type { Count } from "./destination.ts";
 import { hasWork, isInUse, notifiedOf } from "./ledger.ts";
 import { type Configuration, Notifier } from "./notifier.ts";
 import { Records } from "./records.ts";
 import { destinationFailure, recordEntry, reportOf } from "./report.ts";
-import type { RoundOptions } from "./round.ts";
 
 /** What is left after this stays owed, and the forwarder calls us again. */
 const WORK_MS = 120_000;
@@ -18,7 +18,7 @@ const WORK_MS = 120_000;
 const MAX_WAIT_MS = 10_000;
 /** From here on, one listing of the sources is cheaper than a GET for each. */
 const LIST_SOURCES_FROM = 100;
-/** The secret may have been stored long before the function was turned on, which is at most this long ago. */
+/** A first invocation looks back this far at most, since the secret may be much older than the function. */
 const FIRST_START_MS = 10 * 60_000;
 
 /**
@@ -28,17 +28,17 @@ const FIRST_START_MS = 10 * 60_000;
 export async function reconcile(job: Job, read: () => Promise<Configuration>): Promise<SliceReport> {
   const { client, scope, signal, dryRun, log = () => {} } = job;
   const store = new Store();
-  const records = new Records(client, store, log, signal);
+  const dropped = new Map<string, Entry>();
+  const count: Count = (name, outcome) => {
+    if (outcome === "dropped") dropped.set(name, destinationFailure(name, "a notification was dropped"));
+  };
+  const records = new Records({ client, store, log, count, signal });
   const configuration = async (): Promise<Configuration> => {
     const isFirstStart = !isInUse(records.all());
     const { destinations, changedAt } = await read();
     return { destinations, changedAt: isFirstStart ? Math.max(changedAt, Date.now() - FIRST_START_MS) : changedAt };
   };
   const [stopping, stopped] = [sharedAbortController(), sharedAbortController()];
-  const dropped = new Map<string, Entry>();
-  const count: RoundOptions["count"] = (name, outcome) => {
-    if (outcome === "dropped") dropped.set(name, destinationFailure(name, "a notification was dropped"));
-  };
   const notifier = new Notifier({ records, log, count, signal, configuration, stopping: stopping.signal });
   const stop = (): void => stopping.abort();
   const deadline = setTimeout(stop, WORK_MS);
@@ -68,18 +68,18 @@ export async function reconcile(job: Job, read: () => Promise<Configuration>): P
 
 /** Sends what is due, and waits once for what it has put off itself, such as a chat message whose group may grow. */
 async function deliver(notifier: Notifier, records: Records, stopping: AbortSignal): Promise<void> {
-  const theirs = new Set(records.all().flatMap(waitsOf));
+  const before = new Set(records.all().flatMap(waitsOf));
   await routeAndSend(notifier);
-  const ours = new Set(records.all().flatMap(waitsOf));
+  const after = new Set(records.all().flatMap(waitsOf));
   const times = notifier.destinations.map((destination) => notifier.dueAt(destination));
-  const dueAt = Math.min(...times.filter((at) => ours.has(at) && !theirs.has(at)));
+  const dueAt = Math.min(...times.filter((at) => after.has(at) && !before.has(at)));
   if (dueAt > Date.now() + MAX_WAIT_MS) return;
   // A timer can fire a moment early.
   await pause(Math.max(dueAt - Date.now(), 0) + 5, stopping);
   await routeAndSend(notifier);
 }
 
-/** Does all that it can before it fails. */
+/** A failure is thrown only at the end, so that it stops no other destination. */
 async function routeAndSend(notifier: Notifier): Promise<void> {
   const routing = await Promise.allSettled([notifier.route()]);
   const sending = await Promise.allSettled(notifier.destinations.map(({ name }) => notifier.send(name)));

@@ -18,7 +18,7 @@ const FORBIDDEN: Backoff = { firstMs: FIRST_MS, maxMs: MAX_RETRY_MS };
  * Longer than the destination's pause, so that a message which always fails leaves turns for the others. Each try
  * writes its record twice, so over hours the gaps grow from one minute to five.
  */
-function outage(failures: number): Backoff {
+function outageBackoff(failures: number): Backoff {
   return { firstMs: FIRST_MS, maxMs: Math.min(Math.max(failures * 5000, 60_000), 5 * 60_000) };
 }
 
@@ -47,12 +47,13 @@ export function pauseAfter(
 export function retryOf(owed: Owed, { obstacle }: Undelivered, now: number): Owed | undefined {
   // A rate limit is no fault of the message, which keeps its place.
   if (obstacle === "throttled") return owed;
-  const failures = owed.failures + 1;
+  // An edited record can hold any count, and the next must still be valid.
+  const failures = Math.min(owed.failures + 1, Number.MAX_SAFE_INTEGER);
   if (obstacle !== "refused")
     return {
       ...owed,
       failures,
-      notBefore: now + waitAfter(failures, obstacle === "forbidden" ? FORBIDDEN : outage(failures)),
+      notBefore: now + waitAfter(failures, obstacle === "forbidden" ? FORBIDDEN : outageBackoff(failures)),
     };
   const refusals = (owed.refusals ?? 0) + 1;
   return refusals < MAX_REFUSALS

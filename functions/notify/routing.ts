@@ -1,11 +1,11 @@
 import { hash } from "node:crypto";
-import type { Delivery, Notified } from "../../events/notification.ts";
+import { type Delivery, MAX_DESTINATIONS, type Notified } from "../../events/notification.ts";
 import { MAX_OWED_MS, type RecordStatus, type Transition } from "../../events/record.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import type { Destination, Notice } from "./destination.ts";
 import { deliveryOf, notifiedOf, notifiedWith } from "./ledger.ts";
-import { claimOn, type Owed } from "./queue.ts";
+import { claimOn, type Owed, pauseOn } from "./queue.ts";
 
 /** Replicas do not all see a new file at once, so a destination this new may be known to one and not to another. */
 const SPREAD_MS = 10 * 60_000;
@@ -44,7 +44,7 @@ export function noticesFor(
     .filter(destination.wants);
 }
 
-/** With the time, a record that was deleted and made again repeats no id. A transition of version 1 keeps its own. */
+/** The time keeps ids unique when a record is made again. A transition from version 1 keeps the id that it had. */
 function idOf({ kind, namespace, name, uid, memory }: RecordStatus, { sequence, at }: Transition): string {
   const source = sequence <= (memory.migratedAt ?? 0) ? uid : `${kind} ${namespace} ${name}`;
   return hash("sha256", `${source} ${sequence} ${at}`).slice(0, 32);
@@ -63,6 +63,7 @@ export function isNewsSince(addedAt: number, { transition }: Notice): boolean {
   return !transition.initial && Date.parse(transition.at) >= addedAt;
 }
 
+/** Whether some replica may not know of the destination yet. */
 export function isNew(addedAt: number): boolean {
   return Math.abs(Date.now() - addedAt) < SPREAD_MS;
 }
@@ -87,9 +88,10 @@ export function routed(record: FleetRollout, routing: Routing): { notified: Noti
   const { audience, last, noted } = routing;
   const before = notifiedOf(record);
   const names = new Set([...audience.keys()].map(({ name }) => name));
-  // Another replica may know these, and must find where they stood.
+  // Another replica may have a newer file with these destinations, so they keep their entries and their place.
   const deliveries: Delivery[] = before.destinations
     .filter(({ name, addedAt }) => !names.has(name) && isNew(addedAt))
+    .slice(0, MAX_DESTINATIONS)
     .map((one) => ({ routed: before.routed, ...one }));
   const drops = before.routed > 0 && last > before.routed ? overflowOf(record, ANY_DESTINATION, before.routed + 1) : [];
 
@@ -100,14 +102,14 @@ export function routed(record: FleetRollout, routing: Routing): { notified: Noti
       continue;
     }
     const owed = owedNow(record, destination, addedAt, routing, drops);
-    const { pause } = stored ?? {};
+    const pause = stored && pauseOn(stored, Date.now());
     if (owed || stored || noted.includes(destination))
       deliveries.push({ name: destination.name, addedAt, ...(owed && { owed }), ...(pause && { pause }) });
   }
   return { notified: notifiedWith(Math.max(before.routed, last), deliveries), drops };
 }
 
-/** Adds to `drops` what it gives up. */
+/** The first transition that the destination is still owed. What is given up is added to `drops`. */
 function owedNow(
   record: FleetRollout,
   destination: Destination,
