@@ -43,5 +43,6 @@ export function measureSending(telemetry: Telemetry, isFileValid: () => boolean)
   telemetry.beforeScrape(() => valid.set(Number(isFileValid())));
   const help = "Transitions that were sent, failed and stay owed, or were dropped";
   const counter = telemetry.counter("notifications", help, ["destination", "outcome"]);
+  counter.inc({ destination: ANY_DESTINATION, outcome: "dropped" }, 0);
   return (destination, outcome, transitions) => counter.inc({ destination, outcome }, transitions);
 }
