@@ -1,6 +1,8 @@
 // One commit to many GitRepos, each with one Bundle on two clusters, and the start of a daemon just after it.
 import { createHash } from "node:crypto";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
+import { objectPath } from "../../infra/sandbox/admin.ts";
+import { gitJob } from "../../infra/sandbox/rollouts.ts";
 import { until } from "../../infra/sandbox/until.ts";
 import { audit } from "../support/control-plane.ts";
 import { RECORD_TYPE, recordOf } from "../support/records.ts";
@@ -19,12 +21,19 @@ async function commitToAll({ admin, repos }, revision) {
   const content = createHash("sha256").update(revision).digest("hex");
   const [id, metadata] = [deploymentId(content), { labels: { [COMMIT_LABEL]: revision } }];
   const generations = new Map();
-  await eightAtATime(repos, (repo) => admin.patchStatus(repo, { commit: revision }));
-  await eightAtATime(repos, async ({ bundle, deployments }) => {
+  // Without its Job, a source whose Bundle is behind would be in trouble.
+  const jobOf = ({ metadata }) => gitJob({ workspace: metadata.namespace, repo: metadata.name, commit: revision });
+  await eightAtATime(repos, async (repo) => {
+    await admin.create(jobOf(repo));
+    await admin.patchStatus(repo, { commit: revision });
+  });
+  await eightAtATime(repos, async (repo) => {
+    const { bundle, deployments } = repo;
     const spec = { resources: [{ name: "app.yaml", content: revision }] };
     generations.set(bundle, (await admin.patch(bundle, { metadata, spec })).metadata.generation);
     for (const one of deployments)
       await admin.patch(one, { metadata, spec: { deploymentID: id, stagedDeploymentID: id } });
+    await admin.request("DELETE", `${objectPath(jobOf(repo))}?propagationPolicy=Background`);
   });
   await eightAtATime(repos, async ({ bundle, deployments }) => {
     for (const one of deployments) await admin.patchStatus(one, { appliedDeploymentID: id });
