@@ -9,7 +9,7 @@ import type { Subject, Tables } from "../judge/subject.ts";
 import { refKey } from "../kube/kind.ts";
 import type { Model } from "../kube/model.ts";
 import { Store } from "../store/store.ts";
-import { FEW, type HealthReader } from "./reader.ts";
+import { FEW, type HealthReader, type Records } from "./reader.ts";
 import { BACKGROUND_MODELS } from "./reads.ts";
 
 const PARALLEL_WORKSPACES = 4;
@@ -25,6 +25,7 @@ export interface ConfirmOptions {
   readonly notOlderThan?: string | undefined;
   /** The question is about chosen clusters, so all of the workspace's are needed. */
   readonly everyCluster?: boolean | undefined;
+  readonly records?: Records | undefined;
 }
 
 /** An ordered read of one subject, and what was judged from it. */
@@ -71,7 +72,7 @@ async function confirmTogether(
   judgeIn: JudgeIn,
   options: ConfirmOptions,
 ): Promise<Confirmed[]> {
-  const { watched, everyCluster = false, notOlderThan } = options;
+  const { watched, everyCluster = false, notOlderThan, records } = options;
   const fresh = new Store();
   await reader.ownObjects(fresh, subjects, watched, notOlderThan);
   const deploymentsOf = (subject: Subject): BundleDeployment[] => fresh.table(BUNDLE_DEPLOYMENT).ownedBy(subject);
@@ -85,7 +86,7 @@ async function confirmTogether(
   const store: Tables = {
     table: (model) => (hasBackground && BACKGROUND_MODELS.includes(model) ? watched : fresh).table(model),
   };
-  if (!hasBackground) await reader.background(fresh, subjects, everyCluster);
+  if (!hasBackground) await reader.background(fresh, subjects, everyCluster, records);
 
   const confirmed: Confirmed[] = [];
   for (const subject of subjects) {

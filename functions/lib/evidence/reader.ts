@@ -4,7 +4,7 @@ import { groupBy } from "../collections.ts";
 import { FLEET_CONFIG, FLEET_CONFIG_NAME, FLEET_NAMESPACE, fleetSettings } from "../fleet/fleet-config.ts";
 import { JOB } from "../fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP, GIT_REPO, HELM_OP } from "../fleet/kinds.ts";
-import { deploymentsIn } from "../fleet/labels.ts";
+import { deploymentsIn, MAX_NAMES } from "../fleet/labels.ts";
 import { clusterIn } from "../fleet/resources.ts";
 import type { Judgement } from "../judge/judge.ts";
 import { hasStopped } from "../judge/rules/bundle.ts";
@@ -16,7 +16,7 @@ import type { KubeClient } from "../kube/client.ts";
 import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
 import { type Model, parseObject } from "../kube/model.ts";
 import { formatSelector } from "../kube/selector.ts";
-import { FLEET_ROLLOUT, recordName } from "../record/fleet-rollout.ts";
+import { FLEET_ROLLOUT, type FleetRollout, recordName } from "../record/fleet-rollout.ts";
 import { fill, type Read } from "../store/listing.ts";
 import { Store } from "../store/store.ts";
 import { BACKGROUND_MODELS, HEALTH_MODELS, healthReads, rolloutReads } from "./reads.ts";
@@ -24,8 +24,13 @@ import { BACKGROUND_MODELS, HEALTH_MODELS, healthReads, rolloutReads } from "./r
 /** Up to this many objects, one GET for each costs less than a list of all that lie beside them. */
 export const FEW = 50;
 const PARALLEL_READS = 8;
+/** A list from the server's cache is not paged, so one of this many deployments takes in no more subjects. */
+const FULL_LIST = 500;
 /** As a `notOlderThan`, whatever the server's cache holds. */
 export const CACHED = "0";
+
+/** The records that have been read already. Undefined for a subject that has none. */
+export type Records = ReadonlyMap<Subject, FleetRollout | undefined>;
 
 /** Reads a live cluster into stores, once, and no more of it than a question needs. */
 export class HealthReader {
@@ -97,18 +102,22 @@ export class HealthReader {
    * Where one has many deployments, those are only as new as the `watched` ones, or as the server's cache.
    */
   async ownObjects(store: Store, subjects: readonly Subject[], watched?: Tables, notOlderThan = CACHED): Promise<void> {
-    const each = (read: (subject: Subject) => Promise<void>): Promise<unknown> =>
-      pMap(subjects, read, { concurrency: PARALLEL_READS });
+    const each = (reads: readonly Read[], version?: string): Promise<unknown> =>
+      pMap(reads, (read) => this.add(store, read, version), { concurrency: PARALLEL_READS });
     const readsOf = (some: readonly Subject[], ...models: readonly Model[]): Read[] =>
       rolloutReads(some).filter(({ model }) => models.includes(model));
 
-    await each((subject) => this.inOrder(store, readsOf([subject], ...SOURCE_MODELS)));
+    await each(subjects.flatMap((subject) => readsOf([subject], ...SOURCE_MODELS)));
     await this.inOrder(store, readsOf(subjects, JOB, BUNDLE));
     const deployments = store.table(BUNDLE_DEPLOYMENT);
-    await each(async (subject) => {
-      if (watched) for (const one of watched.table(BUNDLE_DEPLOYMENT).ownedBy(subject)) deployments.put(one);
-      else for (const read of readsOf([subject], BUNDLE_DEPLOYMENT)) await this.add(store, read, notOlderThan);
-    });
+    if (watched)
+      for (const one of subjects.flatMap((subject) => watched.table(BUNDLE_DEPLOYMENT).ownedBy(subject)))
+        deployments.put(one);
+    else
+      await each(
+        sharingLists(store, subjects).flatMap((some) => readsOf(some, BUNDLE_DEPLOYMENT)),
+        notOlderThan,
+      );
     const few = subjects.map((subject) => deployments.ownedBy(subject)).filter(({ length }) => length <= FEW);
     await this.reread(store, BUNDLE_DEPLOYMENT, few.flat());
   }
@@ -156,7 +165,10 @@ export class HealthReader {
   }
 
   /** Adds Fleet's settings, the subjects' records, and the Clusters that the store's objects name, with their groups. */
-  async background(store: Store, subjects: readonly Subject[], everyCluster: boolean): Promise<void> {
+  async background(store: Store, subjects: readonly Subject[], everyCluster: boolean, known?: Records): Promise<void> {
+    for (const record of subjects.flatMap((subject) => known?.get(subject) ?? []))
+      store.table(FLEET_ROLLOUT).put(record);
+    const unread = subjects.filter((subject) => !known?.has(subject));
     const named = clustersNamedIn(store);
     // Before Fleet 0.8 a deployment does not name its cluster, and a group's members are found by their labels.
     const needsAll =
@@ -172,7 +184,7 @@ export class HealthReader {
     await Promise.all([
       needsAll ? this.#workspaces(store, CLUSTER, [...subjects, ...named]) : this.#some(store, CLUSTER, named),
       this.#workspaces(store, CLUSTER_GROUP, [...subjects, ...named]),
-      this.records(store, subjects),
+      this.records(store, unread),
       this.settings(store),
     ]);
   }
@@ -261,6 +273,21 @@ export class HealthReader {
     for (const namespace of new Set(refs.map((ref) => ref.namespace)))
       await this.add(store, { model, query: { namespace }, optional: true });
   }
+}
+
+/** A list searches all of the site's deployments, so subjects share one as far as its selector and its size allow. */
+function sharingLists(store: Tables, subjects: readonly Subject[]): Subject[][] {
+  const lists: Subject[][] = [];
+  for (const alike of groupBy(subjects, ({ kind }) => kind).values()) {
+    let [list, size]: [Subject[], number] = [[], 0];
+    for (const subject of alike) {
+      if (list.length === 0) lists.push(list);
+      list.push(subject);
+      for (const bundle of store.table(BUNDLE).ownedBy(subject)) size += bundle.desiredReady;
+      if (list.length === MAX_NAMES || size >= FULL_LIST) [list, size] = [[], 0];
+    }
+  }
+  return lists;
 }
 
 function eachOrAll(namespaces: readonly string[]): readonly (string | undefined)[] {

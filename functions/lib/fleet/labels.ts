@@ -33,7 +33,7 @@ export function reposOf({ labels }: Metadata, namespace = labels[BUNDLE_NAMESPAC
 }
 
 /** A longer list of names could be too long for a URL. */
-const MAX_NAMES = 50;
+export const MAX_NAMES = 50;
 
 /** Selects the objects labelled with any of these owners. Undefined, which selects all, if no selector can express that. */
 export function ownedByAny(owners: readonly Scope[]): string | undefined {
