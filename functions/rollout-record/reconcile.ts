@@ -130,7 +130,7 @@ async function confirmed(targets: readonly Target[], context: Context): Promise<
     reader,
     [...records.keys()],
     (store, subject) => judged({ subject, record: records.get(subject) }, store, context),
-    { watched: watcher?.store, notOlderThan: notOlderThan?.[resourceName(BUNDLE_DEPLOYMENT)] },
+    { watched: watcher?.store, notOlderThan: notOlderThan?.[resourceName(BUNDLE_DEPLOYMENT)], records },
   );
   return targets.map((target) => ({ ...target, look: lookAt(confirmations.get(target.subject)?.judgement) }));
 }
