@@ -55,9 +55,8 @@ export function reconcile(job: RecordJob): Promise<SliceReport> {
     const observed = new Map(seen.map((one) => [one.uid, one]));
     const context: Context = { ...job, reader, observed, oldFleet: await reader.oldFleet() };
     const examined = await examine(context);
-    const entries = await pMap(examined, (one) => mend(one, context), CONCURRENCY);
     const checked = examined.filter(({ look, record }) => look ?? record).length;
-    return { slice: NAME, checked, entries: entries.filter((entry) => entry !== undefined) };
+    return { slice: NAME, checked, entries: await mendAll(examined, context) };
   });
 }
 
@@ -143,20 +142,43 @@ function lookAt(judgement: Judgement | undefined): Look | undefined {
   return judgement && lookOf(judgement);
 }
 
-/** Writes the record if that is due. Returns nothing where it is right, or is going. Never rejects. */
-async function mend(first: Examined, context: Context): Promise<Entry | undefined> {
-  const { client, signal, dryRun, observed, onWrite, watcher } = context;
-  const { subject } = first;
-  const target = { slice: NAME, kind: FLEET_ROLLOUT.kind, namespace: subject.namespace, name: recordName(subject) };
-  const entry = (outcome: Outcome, requeue?: Requeue): Entry => ({
-    scope: subject,
-    requeue,
-    result: { ...target, ...outcome },
-  });
+/** The sources whose records someone else has written meanwhile are read again together. Never rejects. */
+async function mendAll(examined: readonly Examined[], context: Context, round = 0): Promise<Entry[]> {
+  const [entries, overtaken]: [Entry[], Target[]] = [[], []];
+  for (const one of await pMap(examined, (one) => mend(one, context, round), CONCURRENCY)) {
+    if (one && "subject" in one) overtaken.push(one);
+    else if (one) entries.push(one);
+  }
+  if (overtaken.length === 0) return entries;
+  const rest = await confirmed(overtaken, context).then(
+    (again) => mendAll(again, context, round + 1),
+    (error: unknown) => overtaken.map(({ subject }) => failure(subject, error)),
+  );
+  return [...entries, ...rest];
+}
 
-  let { record, look } = first;
+function entryOf(subject: Subject, outcome: Outcome, requeue?: Requeue): Entry {
+  const target = { slice: NAME, kind: FLEET_ROLLOUT.kind, namespace: subject.namespace, name: recordName(subject) };
+  return { scope: subject, requeue, result: { ...target, ...outcome } };
+}
+
+function failure(subject: Subject, error: unknown): Entry {
+  const requeue = isFailure(error, "refused") ? undefined : "retry";
+  return entryOf(subject, { outcome: "failed", changes: [], reason: messageOf(error) }, requeue);
+}
+
+/**
+ * Writes the record if that is due. Returns nothing where it is right, or is going, and a target where its source must
+ * be read again. Never rejects.
+ */
+async function mend(first: Examined, context: Context, round: number): Promise<Entry | Target | undefined> {
+  const { client, signal, dryRun, observed, onWrite, watcher } = context;
+  const { subject, look } = first;
+  const entry = (outcome: Outcome, requeue?: Requeue): Entry => entryOf(subject, outcome, requeue);
+
+  let { record } = first;
   try {
-    for (let conflicts = 0; ; conflicts++) {
+    for (let conflicts = round; ; conflicts++) {
       if (record?.later) return entry({ outcome: "held", changes: [], reason: `${record.problem}; upgrade` });
       if (look?.source.problem)
         return entry({ outcome: "failed", changes: [], reason: `its source is malformed: ${look.source.problem}` });
@@ -191,13 +213,9 @@ async function mend(first: Examined, context: Context): Promise<Entry | undefine
       if (earlier && isDeepStrictEqual(earlier, record?.status)) continue;
       // A watcher compares again by itself, and usually finds that another replica has done the work.
       if (record) watcher?.onStored(record);
-      if (watcher) return changing;
-      look = (await confirmed([{ subject, record }], context))[0]?.look;
+      return watcher ? changing : { subject, record };
     }
   } catch (error) {
-    return entry(
-      { outcome: "failed", changes: [], reason: messageOf(error) },
-      isFailure(error, "refused") ? undefined : "retry",
-    );
+    return failure(subject, error);
   }
 }
