@@ -37,6 +37,8 @@ const GATHER_MS = 25;
 /** Judging takes a few microseconds for each cluster, so a source on thousands rests between looks. */
 const REST_MS_PER_CLUSTER = 0.5;
 const MAX_REST_MS = 1000;
+/** Sources that change together take their rests in turn, but none waits for more than this many of its own. */
+const MAX_TURNS = 5;
 const MAX_SLEEP_MS = 60_000;
 /** Other work, such as a scrape, waits no longer than this and one subject's judging. */
 const TURN_MS = 5;
@@ -132,6 +134,8 @@ export class Tracker {
   readonly #unproven = new Map<Entry, Proof>();
   #proving: Promise<void> | undefined;
   #nextReadAt = 0;
+  /** When the rests that have been taken in turn end. */
+  #restedAt = 0;
 
   constructor(options: TrackerOptions) {
     this.#options = options;
@@ -286,8 +290,7 @@ export class Tracker {
     const proven = look?.judgement?.status.verdict === "live" ? this.#proven(entry, look, look.judgement) : look;
     if (look && !proven) return;
     const { status, recheckAt = 0, judgement } = proven ?? {};
-    const restsUntil =
-      Date.now() + Math.min(REST_MS_PER_CLUSTER * (judgement?.rollout.clusters.length ?? 0), MAX_REST_MS);
+    const restsUntil = this.#restAfter(judgement?.rollout.clusters.length ?? 0);
     const { memory, setback, crash, rollout } = judgement ?? {};
     if (this.#parents.size > 0 && !(setback === entry.setback && isDeepStrictEqual(status, before)))
       this.#wakeParents(subject, isLive(status) && !isLive(before));
@@ -299,6 +302,13 @@ export class Tracker {
     const update = { subject, status, before, judgement, watched, evidence: entry.proof?.evidence };
     if (entry.proof) entry.proof.evidence = undefined;
     if (status || before) for (const subscriber of this.#subscribers) subscriber.judged?.(update);
+  }
+
+  /** When a source on this many clusters may be judged again. */
+  #restAfter(clusters: number): number {
+    const [now, restMs] = [Date.now(), Math.min(REST_MS_PER_CLUSTER * clusters, MAX_REST_MS)];
+    this.#restedAt = Math.min(Math.max(this.#restedAt, now) + restMs, now + MAX_TURNS * MAX_REST_MS);
+    return Math.min(this.#restedAt, now + MAX_TURNS * restMs);
   }
 
   /** A parent rests after a child has gone live, so that the child's news is told first. */
