@@ -40,6 +40,21 @@ test.each(MODES)("%s: a commit to many sources is read in bulk, and each rollout
   }),
 );
 
+test("functions that overlap on many sources make no list for each", () =>
+  scenario("bus", async (admin, installation, server) => {
+    const repos = await recording(admin, installation, 200);
+    installation.faults.strikes = (fault) => fault === "duplicate event";
+    server.requests.length = 0;
+    for (const repo of repos) await repo.rollOut(B);
+    await delay(MINUTE);
+
+    const live = (await admin.list(RECORD_TYPE)).map(({ status }) => status.liveRevision);
+    expect(live).toEqual(repos.map(() => B));
+    const lists = (plural) => server.requests.filter((path) => path.match(`/${plural}\\?(?!.*continue=)`)).length;
+    expect(lists("bundles")).toBeLessThan(30);
+    expect(lists("bundledeployments")).toBeLessThan(50);
+  }));
+
 test("however slow the functions are, at most 32 of them keep records at once", () =>
   scenario("bus", async (admin, installation) => {
     const repos = await recording(admin, installation, 200);
