@@ -99,10 +99,8 @@ test("where owner references are enforced, a record loses its owner, and goes 30
   const gone = make.gitRepo("w", "gone");
   const owner = { apiVersion: make.FLEET_API, kind: "GitRepo", name: "shop", uid: "of-an-earlier-source" };
   await admin.patch(recordOf(shop.repo), { metadata: { ownerReferences: [owner] } });
-  await admin.create({
-    ...recordOf(gone),
-    status: { deletedAt: new Date(Date.now() - 31 * 86_400_000).toISOString() },
-  });
+  await admin.create(recordOf(gone));
+  await admin.patch(recordOf(gone), { status: { deletedAt: new Date(Date.now() - 31 * 86_400_000).toISOString() } });
 
   const run = await daemon(podArgs);
   onTestFinished(() => run.stop());

@@ -1,6 +1,6 @@
 import { readFileSync } from "node:fs";
 import { join } from "node:path";
-import { runSimulation, runUnsafeSimulation } from "@cloud-copilot/iam-simulate";
+import { runSimulation } from "@cloud-copilot/iam-simulate";
 import { beforeAll, expect, test } from "vitest";
 import { EVENT_SOURCE } from "../../events/change-event.ts";
 import { NOTIFICATION_SOURCE } from "../../events/notification.ts";
@@ -19,7 +19,8 @@ const THEIR_BUS = theirs("events", "event-bus/releases");
 const FAILED = ours("sqs", `${STACK}-failed-invocations`);
 const KUBECONFIG = theirs("secretsmanager", "secret:fleet/prod-AbC123");
 const DESTINATIONS = ours("secretsmanager", "secret:fleet/destinations-XyZ789");
-const SECRET_OF_KEY = "kms:EncryptionContext:SecretARN";
+/** The simulator does not know the key `kms:EncryptionContext:SecretARN`, so another stands in for it. */
+const SECRET_OF_KEY = "aws:PrincipalTag/SecretARN";
 const REFERENCES = {
   "AWS::Partition": "aws",
   "AWS::Region": "us-east-1",
@@ -45,7 +46,7 @@ beforeAll(async () => {
   };
   await service.succeed(["package", ...params(parameters)]);
   const template = readFileSync(join(service.output, "cloudformation-template-update-stack.json"), "utf8");
-  const { Resources } = JSON.parse(template);
+  const { Resources } = JSON.parse(template.replaceAll("kms:EncryptionContext:SecretARN", SECRET_OF_KEY));
   policies = [
     ...FUNCTIONS.map((name) => [name, Resources[logicalId(name, "Role")].Properties.Policies]),
     ["forwarder", [Resources.ForwarderPolicy.Properties]],
@@ -67,11 +68,10 @@ async function whoMay(action, resource, contextVariables = {}, granted = action)
       resourceControlPolicies: [],
     };
     // A request that it cannot read must not pass for one that is denied.
-    const { errors, result } = await runSimulation(simulation, {});
+    const { errors, result, overallResult } = await runSimulation(simulation, {});
     expect(errors).toBeUndefined();
-    // That check drops this key, which AWS does send, so the verdict comes from an unchecked run.
-    expect(result.ignoredContextKeys ?? []).toBeOneOf([[], [SECRET_OF_KEY]]);
-    if (runUnsafeSimulation(simulation, {}) === "Allowed") allowed.push(name);
+    expect(result.ignoredContextKeys ?? []).toEqual([]);
+    if (overallResult === "Allowed") allowed.push(name);
   }
   return allowed;
 }

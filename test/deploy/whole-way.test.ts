@@ -15,7 +15,7 @@ import { expectedIn, startSandbox, valuesIn } from "../support/control-plane.ts"
 import { lambdaInstance } from "../support/lambda.ts";
 import { scratch, serveHttp } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
-import { commit, playRepo } from "../support/records.ts";
+import { commit, playRepo, statusOf } from "../support/records.ts";
 import { samplePath } from "../support/samples.ts";
 import { installChart, MOTO, NODE_24, params, serviceCopy, staleCluster, untilPolicyHolds } from "./tools.ts";
 
@@ -172,9 +172,9 @@ test("a rollout reaches a webhook and the manual's rule, and its events start no
       (one) => one.type === "fleet-status.rollout.live" && one.subject === revision && one.rollback === rollback,
     );
   await shop.create();
-  const promoted = [await live(commit(1))];
+  await until("a record", async () => (await statusOf(admin, shop.repo))?.liveRevision);
   await shop.rollOut(commit(2));
-  promoted.push(await live(commit(2)));
+  const promoted = [await live(commit(2))];
   await shop.rollOut(commit(1));
   await live(commit(1), true);
   await shop.rollOut(commit(3));
