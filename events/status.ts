@@ -28,6 +28,10 @@ export const warningSchema = z.object({
   /** It was there before the revision came to be wanted. */
   predatesRevision: z.boolean(),
   clusters: z.array(clusterSchema),
+  /** In a record or an event, how many more there are than it lists. */
+  moreClusters: z.int().optional(),
+  /** For a trouble, what to do: one sentence, which ends in a command where there is one. */
+  next: z.string().optional(),
 });
 
 const common = {

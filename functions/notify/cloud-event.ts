@@ -1,10 +1,11 @@
 import { randomUUID } from "node:crypto";
 import { NOTIFICATION_SOURCE, type Notification } from "../../events/notification.ts";
 import type { Notice } from "./destination.ts";
+import { TEST_STATUS } from "./wording.ts";
 
-export type CloudEvent = Pick<Notification, "specversion" | "id" | "source" | "time"> & { readonly type: string };
+export type CloudEvent = Omit<Notification, "type"> & { readonly type: string };
 
-export function notificationOf({ id, transition }: Notice): Notification {
+export function notificationOf({ id, transition }: Pick<Notice, "id" | "transition">): Notification {
   const { type, at, sequence, status } = transition;
   return {
     specversion: "1.0",
@@ -21,8 +22,8 @@ export function notificationOf({ id, transition }: Notice): Notification {
   };
 }
 
-/** Its type is no rollout's, so that it promotes nothing. */
+/** It has the shape of a real one, and a type that is no rollout's, so that it promotes nothing. */
 export function testEvent(): CloudEvent {
-  const time = new Date().toISOString();
-  return { specversion: "1.0", id: randomUUID(), source: "/test", type: "fleet-status.test", time };
+  const transition = { sequence: 1, type: "started", at: new Date().toISOString(), status: TEST_STATUS } as const;
+  return { ...notificationOf({ id: randomUUID(), transition }), source: "/test", type: "fleet-status.test" };
 }

@@ -4,12 +4,14 @@ import type { Transition, TransitionType } from "../../events/record.ts";
 import { parseRepository, type Repository } from "../lib/fleet/repository.ts";
 import { originText } from "../lib/judge/past.ts";
 import { type Commit, type Notice, type Provider, Undelivered } from "./destination.ts";
-import { address, common, oneOrMore, trimmed } from "./fields.ts";
+import { address, common, link, oneOrMore, trimmed } from "./fields.ts";
 import { type Answer, type Meanings, statusText } from "./http.ts";
-import { commitOf, countsText, laterNotices, lateText } from "./wording.ts";
+import { commitOf, countsText, laterNotices, lateText, TEST_STATUS } from "./wording.ts";
 
 const MAX_CONTEXT_CHARS = 255;
 const MAX_DESCRIPTION_CHARS = 140;
+/** GitLab refuses a status with a longer one. */
+const MAX_URL_CHARS = 255;
 /** Stands in for `*` while a pattern is read as an address. */
 const STAR = "0star0";
 
@@ -27,6 +29,7 @@ export interface CommitStatus {
   readonly context: string;
   readonly state: State;
   readonly description: string;
+  readonly url: string | undefined;
 }
 
 /** What differs between the forges. */
@@ -60,6 +63,7 @@ export const forgeKeys = {
   ...common,
   repositories: oneOrMore(pattern),
   api: address.optional(),
+  link: link.optional(),
   context: trimmed.regex(/^\w[ -~]{0,62}$/, "give up to 63 plain characters").default("fleet-status"),
 };
 
@@ -124,6 +128,11 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
     return commit && project ? { project, sha: commit.sha } : undefined;
   };
 
+  const urlOf = (status: Transition["status"]): string | undefined => {
+    const url = keys.link?.(status);
+    return url && url.length <= MAX_URL_CHARS ? url : undefined;
+  };
+
   return {
     events: EVENTS,
     pace: forge.pace,
@@ -139,13 +148,14 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
         .filter(Boolean)
         .join("; ")
         .slice(0, MAX_DESCRIPTION_CHARS);
-      await forge.post({ ...place, branch, context, description, state: stateOf(transition) }, signal);
+      const url = urlOf(transition.status);
+      await forge.post({ ...place, branch, context, description, url, state: stateOf(transition) }, signal);
     },
     async test(signal, commit) {
       const place = placeOf(commit);
       if (!place) return `${statusText(await forge.check(signal))}; the credential works, and no status was posted`;
       const status = { branch: undefined, context: `${keys.context}/test`, description: "a test message" };
-      return statusText(await forge.post({ ...place, ...status, state: "success" }, signal));
+      return statusText(await forge.post({ ...place, ...status, url: urlOf(TEST_STATUS), state: "success" }, signal));
     },
   };
 }

@@ -11,6 +11,7 @@ import { gitea } from "./destinations/gitea.ts";
 import { github } from "./destinations/github.ts";
 import { gitlab } from "./destinations/gitlab.ts";
 import { slack } from "./destinations/slack.ts";
+import { teams } from "./destinations/teams.ts";
 import { webhook } from "./destinations/webhook.ts";
 
 const SEAL_CHARS = 11;
@@ -23,7 +24,7 @@ const STRAYS = [
 ] as const;
 
 const destinationSchema = z
-  .discriminatedUnion("type", [webhook, slack, github, gitea, gitlab, eventbridge])
+  .discriminatedUnion("type", [webhook, slack, teams, github, gitea, gitlab, eventbridge])
   .transform(
     ({ name, type, workspaces, selector = [], provider, events = provider.events }): Omit<Destination, "seal"> => {
       const wants = (notice: Notice): boolean =>

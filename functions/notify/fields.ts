@@ -8,6 +8,7 @@ import { parseSelector } from "../lib/kube/selector.ts";
 
 // The keys that the types of destination share. No message here may quote a value, since it could be a secret.
 
+const MAX_LINK_CHARS = 200;
 const IN_CLUSTER = /^[\w-]+$|\.svc(\.cluster\.local)?\.?$/;
 
 /** A list, which may be written as its one item. An empty one would silently match nothing. */
@@ -35,6 +36,23 @@ export const address = trimmed.transform((text, context) => {
       : "not an https:// address",
   );
   return z.NEVER;
+});
+
+/** The address of a page about one source. */
+export type Link = (source: { readonly kind: string; readonly namespace: string; readonly name: string }) => string;
+
+export const link = trimmed.transform((template, context): Link => {
+  const filled: Link = ({ kind, namespace, name }) =>
+    template
+      .replaceAll("{workspace}", encodeURIComponent(namespace))
+      .replaceAll("{kind}", kind.toLowerCase())
+      .replaceAll("{name}", encodeURIComponent(name));
+  const sample = filled({ kind: "GitRepo", namespace: "a", name: "b" });
+  const url = /^https?:\/\/[!-~]+$/.test(sample) ? URL.parse(sample) : null;
+  if (!url || url.username || url.password) context.addIssue("give an https:// address without a password or spaces");
+  else if (/[{}]/.test(sample)) context.addIssue("it may have only {workspace}, {kind} and {name} in braces");
+  else if (template.length > MAX_LINK_CHARS) context.addIssue(`it has over ${MAX_LINK_CHARS} characters`);
+  return filled;
 });
 
 const selector = z.string().transform((text, context) => {

@@ -7,6 +7,14 @@ const LATE_MS = 2 * 60_000;
 
 export const COMMIT_HASH = /^(?:[\da-f]{40}|[\da-f]{64})$/;
 
+/** Of a source that does not exist, for test messages. It is not live, so that it promotes nothing. */
+export const TEST_STATUS: RolloutStatus = {
+  ...{ kind: "GitRepo", namespace: "fleet-status-test", name: "test", revision: "0".repeat(40) },
+  ...{ verdict: "progressing", health: "progressing", reason: "This is a test message from fleet-status." },
+  ...{ since: null, unproven: false, liveElsewhere: false, fleetReady: false, lastLive: null },
+  ...{ liveClusters: 0, suspendedClusters: 0, targetedClusters: 0, behind: [], warnings: [], notes: [] },
+};
+
 /** Undefined for a chart version, a tag, and an address that is not plainly one repository's. */
 export function commitOf({ source, transition }: Notice, sha = transition.status.revision ?? ""): Commit | undefined {
   const repository = source?.kind === "GitRepo" && COMMIT_HASH.test(sha) ? parseRepository(source.repo) : undefined;

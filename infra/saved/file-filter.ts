@@ -1,6 +1,7 @@
 import { posix } from "node:path";
 import { text } from "node:stream/consumers";
 import { type Bytes, decoded, peek } from "./bytes.ts";
+import { BrokenInput } from "./limits.ts";
 import { saysNothing } from "./names.ts";
 
 const LOOK_BYTES = 2 ** 20;
@@ -8,6 +9,8 @@ const NAMED_AT_MOST = 3;
 const TEMPLATE_PATH = /(?:^|\/)templates\//;
 /** Only an API server sets these, so a file with one holds saved objects, wherever it lies and however broken it is. */
 const SAVED = /\b(?:resourceVersion"?:\s*["']?\d|uid"?:\s*["']?[0-9a-f]{8}-)/;
+const KEY = /^\s*"?[\w.-]+"?:(?:\s|$)/m;
+const MAY_BE_OURS = /fleet(?:\.cattle\.io|-status\.internal)\/v\d|^\s{0,4}"?items"?:|^error:/im;
 const OBJECT = /\b(?:apiVersion|kind|items)"?:/;
 
 /** Tells saved objects from the files that lie beside them in a folder or archive, and remembers those. */
@@ -15,19 +18,25 @@ export class FileFilter {
   readonly #charts = new Set<string>();
   readonly #byReason = new Map<string, Set<string>>();
 
-  /** Gives the file's bytes back, unless it is passed over. */
-  async admit(path: string, stream: Bytes): Promise<Bytes | undefined> {
+  /** Reads the file, unless it is passed over. One that is broken stops the run only if it may be Fleet's. */
+  async admit(path: string, stream: Bytes, read: (bytes: Bytes) => Promise<void>): Promise<void> {
     const name = posix.basename(path);
     if (name === "Chart.yaml") this.#charts.add(path.slice(0, -name.length));
-    if (!TEMPLATE_PATH.test(path) && !saysNothing(name)) return stream;
-
     const { head, bytes } = await peek(stream, LOOK_BYTES);
-    const reason = this.#reasonToPass(path, await text(decoded(only(head))));
-    if (!reason) return bytes;
-    this.note(reason, path);
-    // An archive gives its next entry only after this one.
-    for await (const _ of bytes);
-    return undefined;
+    const start = (): Promise<string> => text(decoded(only(head)));
+    const reason = (TEMPLATE_PATH.test(path) || saysNothing(name)) && this.#reasonToPass(path, await start());
+    if (reason) {
+      this.note(reason, path);
+      // An archive gives its next entry only after this one.
+      for await (const _ of bytes);
+      return;
+    }
+    try {
+      await read(bytes);
+    } catch (error) {
+      if (!(error instanceof BrokenInput) || head.length >= LOOK_BYTES || !isForeign(await start())) throw error;
+      this.note("files that cannot be read, and are not Fleet's", path);
+    }
   }
 
   note(reason: string, path: string): void {
@@ -49,6 +58,11 @@ export class FileFilter {
     if (saysNothing(posix.basename(path)) && !OBJECT.test(start)) return "files that hold no Kubernetes objects";
     return undefined;
   }
+}
+
+/** It has keys, so it is not what a crash or a failed command left of saved objects, and nothing of theirs. */
+function isForeign(whole: string): boolean {
+  return KEY.test(whole) && !SAVED.test(whole) && !MAY_BE_OURS.test(whole);
 }
 
 async function* only(chunk: Buffer): Bytes {

@@ -66,8 +66,9 @@ export async function eachSavedFile(
   }
 
   async function visitText(path: string, stream: Bytes, named: boolean): Promise<void> {
-    const bytes = named ? stream : await filter.admit(path, stream);
-    if (bytes) await visit({ path, text: decoded(bytes), named, passOver: (what) => filter.note(what, path) });
+    const read = (bytes: Bytes): Promise<void> =>
+      visit({ path, text: decoded(bytes), named, passOver: (what) => filter.note(what, path) });
+    await (named ? read(stream) : filter.admit(path, stream, read));
   }
 
   for (const path of new Set(paths)) {

@@ -7,15 +7,23 @@ const missing = (!FLEET_BIN && "FLEET_BIN is not set") || (!FLEET_CRDS && "FLEET
 /** Fleet gets a network of its own, and no process of the site outlives the runner. */
 const UNSHARE = ["--map-root-user", "--net", "--pid", "--fork", "--kill-child"];
 
+const skipped = missing ? ` (skipped: ${missing})` : "";
+
+async function outputOf(script) {
+  const command = [process.execPath, "--import", "tsx", `test/fleet/histories/${script}`];
+  const runner = launch("unshare", [...UNSHARE, ...command], { env: process.env });
+  runner.child.stdout.pipe(process.stdout);
+  const { code, stdout, stderr } = await runner.exited;
+  expect(code, stdout + stderr).toBe(0);
+  return stdout;
+}
+
 test.skipIf(missing)(
-  `what we say of a real Fleet's rollouts is what its clusters run${missing ? ` (skipped: ${missing})` : ""}`,
+  `what we say of a real Fleet's rollouts is what its clusters run${skipped}`,
   { timeout: 1_800_000 + 300_000 * SEEDS.length },
-  async () => {
-    const command = [process.execPath, "--import", "tsx", "test/fleet/histories/run.ts"];
-    const runner = launch("unshare", [...UNSHARE, ...command], { env: process.env });
-    runner.child.stdout.pipe(process.stdout);
-    const { code, stdout, stderr } = await runner.exited;
-    expect(code, stdout + stderr).toBe(0);
-    expect(stdout).toContain(`${SEEDS.length} of ${SEEDS.length} histories held`);
-  },
+  async () => expect(await outputOf("run.ts")).toContain(`${SEEDS.length} of ${SEEDS.length} histories held`),
+);
+
+test.skipIf(missing)(`the next steps that we advise work beside a real Fleet${skipped}`, async () =>
+  expect(await outputOf("next-steps.ts")).toContain("every step worked"),
 );

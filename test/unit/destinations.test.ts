@@ -399,7 +399,7 @@ describe("Slack", () => {
       ":x: *fleet-default/shop: failed*",
       "the namespace is being terminated",
       `GitRepo *fleet-default/shop* <https://github.com/acme/shop/commit/${SHA}|${SHA.slice(0, 12)} on github.com>`,
-      `live on 2 of 3 · behind: oslo · last good: ${commit("old").slice(0, 12)}`,
+      `live on 2 of 3 · affected: oslo · last good: ${commit("old").slice(0, 12)}`,
     ]);
   });
 
@@ -478,6 +478,99 @@ describe("Slack", () => {
     expect(JSON.stringify(json).length).toBeLessThan(12_000);
     expect(Math.max(...textsOf(json).map(({ text }) => text.length))).toBeLessThanOrEqual(3000);
   });
+});
+
+describe.each(["slack", "teams"])("chat, as %s", (type) => {
+  const chat = (keys) => destination({ type, url: `${service.url}/hunter2`, ...keys });
+  const bodyOf = async (to, ...notices) => JSON.stringify((await sent(to, ...notices)).json);
+  const broken = (name, more) => {
+    const text = `${name}-app: line 3: bad`;
+    const one = {
+      ...warning(text),
+      cause: `${name}-app: line *: bad`,
+      type: "deploy-error",
+      next: `Mend ${name}.`,
+      ...more,
+    };
+    return notice("failed", { status: { name, warnings: [one] } });
+  };
+
+  test("`problemsOnly` leaves out routine successes, and keeps a recovery that one has followed", () => {
+    const { wants } = chat({ problemsOnly: true });
+    const recovery = { earlier: [transition("failed")], later: [transition("live")] };
+    const routine = [notice("live"), notice("suspended")];
+    const news = [notice("failed"), notice("recovered"), notice("live", recovery), notice("live", { rollback: true })];
+    expect([routine.map(wants), news.every(wants), routine.every(chat().wants)]).toEqual([[false, false], true, true]);
+  });
+
+  test("a shared cause keeps its numbers, and has a next step", async () => {
+    const body = await bodyOf(chat(), broken("web"), broken("api"));
+    expect(body).toContain("*-app: line 3: bad");
+    expect(body).toContain("Next, for fleet-default/api and likewise the rest: Mend api.");
+  });
+
+  test("the clusters that have the trouble are told apart from those that are only behind", async () => {
+    const one = broken("web", { clusters: [cluster("canary")], moreClusters: 2 });
+    const counts = { liveClusters: 0, targetedClusters: 5, behind: ["canary", "oslo"].map(cluster) };
+    Object.assign(one.transition.status, counts);
+    expect(await bodyOf(chat(), one)).toContain("affected: canary and 2 more · also behind: oslo and 1 more");
+  });
+
+  test("`link` leads to the source's page", async () => {
+    const link = "https://rancher.example/fleet.cattle.io.{kind}/{workspace}/{name}";
+    expect(await bodyOf(chat({ link }), notice("live"))).toContain(
+      "https://rancher.example/fleet.cattle.io.gitrepo/fleet-default/shop",
+    );
+  });
+
+  test("a test message has every key of a real one", async () => {
+    const keysIn = (value) =>
+      typeof value === "object"
+        ? Object.entries(value).flatMap(([key, one]) => [key.replace(/\d+/, ""), ...keysIn(one)])
+        : [];
+    const to = chat({ link: "https://rancher.example/{name}" });
+    const real = new Set(keysIn((await sent(to, broken("web"))).json));
+    await to.test(AbortSignal.timeout(10_000));
+    expect(new Set(keysIn(service.requests.at(-1).json))).toEqual(real);
+  });
+});
+
+test("Teams gets a card of under 28 KB, in which nothing that a cluster said is Markdown", async () => {
+  const status = (index) => ({
+    name: `source-${index}`.padEnd(60, "x"),
+    warnings: [warning("[a](https://evil.example) €".repeat(99))],
+  });
+  const notices = Array.from({ length: 1000 }, (_, index) => notice("failed", { status: status(index) }));
+  const { json } = await sent(destination({ type: "teams", url: service.url }), ...notices);
+  const content = { type: "AdaptiveCard", version: "1.4" };
+  expect(json).toMatchObject({
+    type: "message",
+    attachments: [{ contentType: "application/vnd.microsoft.card.adaptive", content }],
+  });
+  const { body } = json.attachments[0].content;
+  expect(new Set(body.flatMap(({ inlines }) => inlines.map(({ type }) => type)))).toEqual(new Set(["TextRun"]));
+  expect(Buffer.byteLength(JSON.stringify(json))).toBeLessThan(28_000);
+});
+
+test.each(["github", "gitea", "gitlab"])("a status on %s links to the source's page", async (type) => {
+  const { json } = await sent(forge(type, { link: "https://rancher.example/{workspace}/{name}" }), notice("started"));
+  expect(json.target_url).toBe("https://rancher.example/fleet-default/shop");
+});
+
+test.each([
+  [{ link: "javascript:alert(1)" }, "link: give an https://"],
+  [{ link: "https://me:hunter2@rancher.example/" }, "without a password"],
+  [{ link: "https://rancher.example/{namespace}" }, "only {workspace}, {kind} and {name}"],
+  [{ problemsOnly: "sometimes" }, "problemsOnly: give true or false"],
+])("%j is refused", (keys, cause) => {
+  expect(() => destination({ type: "slack", url: service.url, ...keys })).toThrow(cause);
+});
+
+test("a webhook's test event is a real one but for its type, and is not live", async () => {
+  await destination({ type: "webhook", url: service.url, secret: SECRET }).test(AbortSignal.timeout(10_000));
+  const { json } = service.requests.at(-1);
+  expect(json).toMatchObject({ type: "fleet-status.test", data: { verdict: "progressing" } });
+  expect(notificationSchema.safeParse({ ...json, type: "fleet-status.rollout.started" }).error).toBeUndefined();
 });
 
 describe("EventBridge", () => {

@@ -36,8 +36,9 @@ test.each([[["show"]], [["show", "api"]], [["wait", "shop"]]])(
   async (args) => {
     const site = [...args, ...from(troubledSite())];
     const [narrow, whole] = [(await onTerminal(site, { columns: 32, rows: 99 })).stdout, (await cli(site)).stdout];
-    expect(narrow.split("\n").filter((line) => line.length > 32)).toEqual([]);
-    expect(narrow.trim().split(/\s+/)).toEqual(whole.trim().split(/\s+/));
+    // A command's argument and a line of YAML cannot be broken.
+    expect(narrow.split("\n").filter((line) => line.length > 32 && !line.includes("{"))).toEqual([]);
+    expect(narrow.replaceAll(" \\\n", "\n").trim().split(/\s+/)).toEqual(whole.trim().split(/\s+/));
   },
 );
 

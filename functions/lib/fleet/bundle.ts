@@ -26,6 +26,7 @@ export interface Bundle extends KubeObject {
   /** It has the `Processed` condition, which Fleet wrote up to 0.9. */
   readonly legacy: boolean;
   readonly paused: boolean;
+  readonly forceSyncGeneration: number;
   readonly chartVersion: string;
   /** The versions that some of its targets have in place of that one. */
   readonly targetChartVersions: readonly string[];
@@ -109,6 +110,7 @@ export const bundleSchema: z.ZodType<Bundle> = withSizeAndSpec({
   metadata: timedMetadata.extend({ generation: count, annotations: planAnnotations }),
   spec: struct({
     paused: flag,
+    forceSyncGeneration: count,
     contentsId: text,
     helm: struct({ version: text }),
     targets: listOf(targetRuleSchema),
@@ -140,6 +142,7 @@ export const bundleSchema: z.ZodType<Bundle> = withSizeAndSpec({
   observed: metadata.generation === 0 || !!status.observedGeneration,
   legacy: status.conditions.some(({ type }) => type === "Processed"),
   paused: spec.paused,
+  forceSyncGeneration: spec.forceSyncGeneration,
   chartVersion: spec.helm.version,
   targetChartVersions: [...new Set(spec.targets.flatMap(({ chartVersion }) => chartVersion || []))],
   targeting: [...spec.targets, ...spec.targetRestrictions].some(namesGroups)

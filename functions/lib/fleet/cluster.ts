@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { intern } from "../intern.ts";
 import { isObject, type JsonObject } from "../json.ts";
-import { falseCondition, flag, type Labels, listOf, stored, struct, text, time } from "../kube/fields.ts";
+import { count, falseCondition, flag, type Labels, listOf, stored, struct, text, time } from "../kube/fields.ts";
 import { identity, type KubeObject } from "../kube/model.ts";
 import { planAnnotations } from "./annotations.ts";
 import {
@@ -23,7 +23,15 @@ export interface Cluster extends KubeObject {
   /** The namespace of its BundleDeployments; empty until Fleet has made one. */
   readonly deploymentNamespace: string;
   readonly lastSeen: number | undefined;
-  readonly createdAt: number | undefined;
+  /** When the wait for its agent's first check-in began, as far as it shows. */
+  readonly installedAt: number | undefined;
+  /** An earlier agent has worked. Fleet clears `lastSeen` whenever it installs one. */
+  readonly wasReinstalled: boolean;
+  /** Fleet has its kubeconfig, and so installs its agent. */
+  readonly isImported: boolean;
+  readonly redeployAgentGeneration: number;
+  /** Where its agent runs on the cluster; empty until one has been installed. */
+  readonly agentNamespace: string;
   readonly editedAt: number | undefined;
   readonly deletion: Deletion | undefined;
   readonly paused: boolean;
@@ -51,11 +59,11 @@ const nonReadyResource = z.custom<JsonObject>(isObject, "expected an object");
 
 const parsedSchema = z.object({
   metadata: timedMetadata.extend({ annotations: planAnnotations }),
-  spec: struct({ paused: flag }),
+  spec: struct({ paused: flag, kubeConfigSecret: text, redeployAgentGeneration: count }),
   status: struct({
     namespace: text,
     conditions: timedConditions,
-    agent: struct({ lastSeen: time }),
+    agent: struct({ lastSeen: time, namespace: text }),
     summary: struct({ ...summaryShape, nonReadyResources: listOf(nonReadyResource) }),
     resourceCounts: resourceCountsSchema,
     display: struct({ readyBundles: text }),
@@ -71,11 +79,17 @@ export const clusterSchema: z.ZodType<Cluster> = z
   )
   .transform(({ metadata, spec, status, counts }) => {
     const { nonReadyResources, ...summary } = status.summary;
+    const wasReinstalled =
+      status.agent.lastSeen === undefined && summary.ready + summary.modified + summary.notReady > 0;
     return {
       labels: metadata.labels,
       deploymentNamespace: intern(status.namespace),
       lastSeen: status.agent.lastSeen,
-      createdAt: createdAt(metadata),
+      installedAt: (wasReinstalled && editedAt(metadata)) || createdAt(metadata),
+      wasReinstalled,
+      isImported: spec.kubeConfigSecret !== "",
+      redeployAgentGeneration: spec.redeployAgentGeneration,
+      agentNamespace: intern(status.agent.namespace),
       editedAt: editedAt(metadata),
       deletion: deletionOf(metadata),
       offlineMs: metadata.annotations.offlineMs,

@@ -13,14 +13,17 @@ const MAX_FIELDS = 50;
 const MAX_DEPTH = 8;
 const FIELD_NAME = /^[\w./-]{1,253}$/;
 
+type Path = readonly string[];
+
 /** A deployed resource that is not as it should be. */
 export interface BadResource {
   readonly problem: "missing" | "not owned" | "orphaned" | "modified" | "not ready";
+  readonly apiVersion: string;
   readonly kind: string;
   readonly namespace: string;
   readonly name: string;
   /** The paths of the fields that were modified. */
-  readonly fields?: readonly string[];
+  readonly fields?: readonly Path[];
   /** Why it is not ready. */
   readonly message?: string;
   /** It is not ready because of an error, and is not merely on its way. */
@@ -40,15 +43,15 @@ type Lists = z.output<z.ZodObject<typeof resourceListsShape>>;
 
 const NONE: readonly BadResource[] = [];
 
-function pathsIn(patch: unknown, path: readonly string[]): string[] {
+function pathsIn(patch: unknown, path: Path): Path[] {
   const keys = isObject(patch) && path.length < MAX_DEPTH ? Object.keys(patch) : [];
   const named = keys.filter((key) => FIELD_NAME.test(key)).slice(0, MAX_FIELDS);
-  if (named.length === 0) return path.length > 0 ? [path.join(".")] : [];
+  if (named.length === 0) return path.length > 0 ? [path] : [];
   return named.flatMap((key) => pathsIn(valueAt(patch, [key]), [...path, key]));
 }
 
 /** Only the keys of a patch are kept: its values are users' own. */
-function fieldsIn(patch: string): string[] {
+function fieldsIn(patch: string): Path[] {
   try {
     return patch === "" ? [] : pathsIn(JSON.parse(patch), []).slice(0, MAX_FIELDS);
   } catch {
@@ -59,8 +62,9 @@ function fieldsIn(patch: string): string[] {
 export function badResources({ modifiedStatus, nonReadyStatus }: Lists): readonly BadResource[] {
   if (!modifiedStatus?.length && !nonReadyStatus?.length) return NONE;
   const modified = (modifiedStatus ?? []).slice(0, LIST_LIMIT).map(
-    ({ kind, namespace, name, missing, exist, delete: orphaned, patch }): BadResource => ({
+    ({ apiVersion, kind, namespace, name, missing, exist, delete: orphaned, patch }): BadResource => ({
       problem: (missing && (exist ? "not owned" : "missing")) || (orphaned && "orphaned") || "modified",
+      apiVersion,
       kind,
       namespace,
       name,
@@ -68,8 +72,9 @@ export function badResources({ modifiedStatus, nonReadyStatus }: Lists): readonl
     }),
   );
   const notReady = (nonReadyStatus ?? []).slice(0, LIST_LIMIT).map(
-    ({ kind, namespace, name, summary }): BadResource => ({
+    ({ apiVersion, kind, namespace, name, summary }): BadResource => ({
       problem: "not ready",
+      apiVersion,
       kind,
       namespace,
       name,

@@ -35,6 +35,7 @@ export interface Source extends KubeObject {
   readonly editedAt: number | undefined;
   readonly deletion: Deletion | undefined;
   readonly paused: boolean;
+  readonly forceSyncGeneration: number;
   readonly mayTargetNothing: boolean;
   /** A HelmOp whose chart is the address of a tarball. No object holds its version. */
   readonly isTarball: boolean;
@@ -98,6 +99,7 @@ const rawSchema = withSizeAndSpec({
     branch: text,
     revision: text,
     paused: flag,
+    forceSyncGeneration: count,
     disablePolling: flag,
     pollingInterval: duration,
     helm: struct({ repo: text, chart: text, version: text }),
@@ -181,6 +183,7 @@ export function sourceSchema(kind: Source["kind"]): z.ZodType<Source> {
         editedAt(metadata) ?? (metadata.generation <= 1 || conditions.length === 0 ? createdAt(metadata) : undefined),
       deletion: deletionOf(metadata),
       paused: spec.paused,
+      forceSyncGeneration: spec.forceSyncGeneration,
       mayTargetNothing: metadata.annotations.mayTargetNothing,
       isTarball:
         !git && (/\.tgz$/i.test(spec.helm.chart) || (spec.helm.repo === "" && /^https?:/.test(spec.helm.chart))),

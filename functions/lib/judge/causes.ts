@@ -2,7 +2,9 @@ import type { ClusterName, Warning } from "../../../events/status.ts";
 import { groupBy, type NonEmpty } from "../collections.ts";
 import { byBytes } from "../json.ts";
 import { refKey } from "../kube/kind.ts";
-import { byGravity, type Finding } from "./finding.ts";
+import { byGravity, commonText, type Finding, isTrouble } from "./finding.ts";
+import type { Owner } from "./steps.ts";
+import { troubleOf } from "./troubles.ts";
 
 const NAMED = 3;
 export const PREDATES = "from before this revision";
@@ -10,8 +12,8 @@ export const PREDATES = "from before this revision";
 /** A copy of a finding that names its cluster, if it has one. */
 export function onCluster(finding: Finding, cluster: ClusterName | undefined): Finding {
   // Not spread, which is slower, since there can be one for each of thousands of clusters.
-  const { type, health, message, cause, since, predates } = finding;
-  return { type, health, message, cause, since, predates, clusters: cluster && [cluster] };
+  const { type, health, message, cause, since, predates, about, next } = finding;
+  return { type, health, message, cause, since, predates, about, next, clusters: cluster && [cluster] };
 }
 
 /**
@@ -36,12 +38,17 @@ export function namesOf(clusters: readonly ClusterName[]): ClusterName[] {
     .sort((a, b) => byBytes(a.displayName, b.displayName) || byBytes(refKey(a), refKey(b)));
 }
 
-function merged(alike: NonEmpty<Finding>, cause: string): Finding {
-  const { type, message, health } = alike.reduce((a, b) => (byGravity(a, b) <= 0 ? a : b));
+function merged(alike: NonEmpty<Finding>, cause: string, owner: Owner | undefined): Finding {
+  const gravest = alike.reduce((a, b) => (byGravity(a, b) <= 0 ? a : b));
+  const { type, message, health, about, next } = gravest;
+  const isSame = alike.every((one) => one.message === message);
   return {
     type,
     health,
-    message: alike.every((one) => one.message === message) ? message : cause,
+    // A cause has `*` for every number, also for those that are the same everywhere.
+    message: isSame ? message : (cause.includes("*") && commonText(alike.map((one) => one.message))) || cause,
+    about,
+    next: next ?? (isTrouble(gravest) ? troubleOf(type).next?.(gravest, owner) : undefined),
     cause,
     since: earliest(alike),
     predates: alike.every(({ predates }) => predates),
@@ -49,12 +56,12 @@ function merged(alike: NonEmpty<Finding>, cause: string): Finding {
   };
 }
 
-/** Merges the findings that share a type and a cause. Worst first, and then the most widespread. */
-export function byCause(findings: readonly Finding[]): Finding[] {
+/** Merges the findings that share a type and a cause. Worst first, and then the most widespread. Steps name the `owner`. */
+export function byCause(findings: readonly Finding[], owner?: Owner): Finding[] {
   const causeOf = commonCause(findings);
   const spread = ({ clusters = [] }: Finding): number => clusters.length;
   return [...groupBy(findings, (finding) => `${finding.type} ${causeOf(finding)}`).values()]
-    .map((alike) => merged(alike, causeOf(alike[0])))
+    .map((alike) => merged(alike, causeOf(alike[0]), owner))
     .sort((a, b) => byGravity(a, b) || spread(b) - spread(a) || byBytes(a.message, b.message));
 }
 
@@ -73,8 +80,11 @@ export function timeText(time: number | undefined): string | null {
   return time === undefined ? null : new Date(time).toISOString();
 }
 
-export function warningsOf(findings: readonly Finding[]): Warning[] {
-  return byCause(findings.filter(({ type }) => type !== "pending")).map((finding) => ({
+export function warningsOf(findings: readonly Finding[], owner?: Owner): Warning[] {
+  return byCause(
+    findings.filter(({ type }) => type !== "pending"),
+    owner,
+  ).map((finding) => ({
     type: finding.type,
     health: finding.health,
     message: withClusters(finding),
@@ -83,11 +93,12 @@ export function warningsOf(findings: readonly Finding[]): Warning[] {
     since: timeText(finding.since),
     predatesRevision: finding.predates === true,
     clusters: [...(finding.clusters ?? [])],
+    next: finding.next,
   }));
 }
 
 /** The reverse of `warningsOf`, for a warning that this release has made. */
-export function findingOf({ type, health, detail, cause, since, predatesRevision, clusters }: Warning): Finding {
+export function findingOf({ type, health, detail, cause, since, predatesRevision, clusters, next }: Warning): Finding {
   return {
     type: type as Finding["type"],
     health,
@@ -96,5 +107,6 @@ export function findingOf({ type, health, detail, cause, since, predatesRevision
     since: since ? Date.parse(since) : undefined,
     predates: predatesRevision,
     clusters,
+    next,
   };
 }

@@ -1,5 +1,8 @@
 import { type ClusterName, HEALTHS, type Health, type Warning } from "../../../events/status.ts";
+import type { Cluster } from "../fleet/cluster.ts";
+import type { BadResource } from "../fleet/resources.ts";
 import type { Deletion } from "../fleet/times.ts";
+import type { ObjectRef } from "../kube/kind.ts";
 import type { Clock } from "./clock.ts";
 import { troubleOf, type WarningType } from "./troubles.ts";
 
@@ -16,6 +19,18 @@ export interface Finding {
   readonly predates?: boolean | undefined;
   /** The clusters that it was found on. Rules leave this to `onCluster`. */
   readonly clusters?: readonly ClusterName[] | undefined;
+  readonly about?: About | undefined;
+  /** What to do about it. Rules leave this to `byCause`, which takes it from the table of troubles. */
+  readonly next?: string | undefined;
+}
+
+/** What a finding's next step may need to name. */
+export interface About {
+  readonly job?: ObjectRef | undefined;
+  readonly bundle?: string;
+  readonly resource?: BadResource;
+  readonly cluster?: Cluster;
+  readonly deletion?: Deletion;
 }
 
 /** A state whose meaning changes after a timeout. */
@@ -103,10 +118,11 @@ export function waitingForFleet(what: string, since: number | undefined, clock: 
 }
 
 /** `what` is the object, as the subject of a sentence. */
-export function deleting(what: string, { since, finalizers }: Deletion, clock: Clock): Finding {
+export function deleting(what: string, deletion: Deletion, clock: Clock): Finding {
+  const { since, finalizers } = deletion;
   if (!clock.hasStalled(since)) return pending(`${what} is being deleted`);
   const holder = finalizers.length > 0 ? `; it waits for the finalizer ${finalizers.join(", ")}` : "";
-  return trouble("stalled", `${what} was deleted and is still there${holder}`, since);
+  return { ...trouble("stalled", `${what} was deleted and is still there${holder}`, since), about: { deletion } };
 }
 
 /** The first one wins a tie. */
@@ -128,6 +144,22 @@ export function generalised(message: string, name: string): string {
   return (name ? message.replaceAll(name, blank) : message)
     .replace(/(:\/\/[^/\s]+\/)[^\s"]*/g, "$1*")
     .replace(/\d[\da-f.:-]*\d|\d/g, "*");
+}
+
+/** Short words first, which keep more. Names such as `oslo` and `store-1` match only as long ones. */
+const WORDS = [/(\w+)/, /(\w(?:[\w.-]*\w)?)/];
+
+/** What some messages have in common, with `*` for each word that differs. Undefined unless they match word for word. */
+export function commonText(messages: readonly string[]): string | undefined {
+  for (const word of WORDS) {
+    const [first = [], ...others] = [...new Set(messages)].map((message) => message.split(word));
+    if (others.some(({ length }) => length !== first.length)) continue;
+    const common = first.map((part, at) => (others.every((parts) => parts[at] === part) ? part : undefined));
+    // The words are at the odd places.
+    if (common.every((part, at) => part !== undefined || at % 2 === 1))
+      return common.map((part = "*") => part).join("");
+  }
+  return undefined;
 }
 
 export function shortCommit(commit: string): string {

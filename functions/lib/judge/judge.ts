@@ -4,10 +4,10 @@ import type { ClusterStatus, Health, LastLive, RolloutStatus, Setback, Warning }
 import type { BundleDeployment } from "../fleet/bundle-deployment.ts";
 import { type Cluster, displayName } from "../fleet/cluster.ts";
 import { DEFAULT_CHECK_IN_MS, fleetSettings } from "../fleet/fleet-config.ts";
-import { BUNDLE_DEPLOYMENT, CLUSTER_GROUP } from "../fleet/kinds.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER_GROUP } from "../fleet/kinds.ts";
 import { memoryIn, statusOf } from "../record/fleet-rollout.ts";
 import { blameOf } from "./blame.ts";
-import { earliest, findingOf, namesOf, onCluster, timeText, warningsOf } from "./causes.ts";
+import { byCause, earliest, findingOf, namesOf, onCluster, timeText, warningsOf } from "./causes.ts";
 import { Clock, DEFAULT_GRACE_MS } from "./clock.ts";
 import { type Finding, isTrouble, type Obstacle, progressing, shortCommit, worst } from "./finding.ts";
 import { Parts } from "./parts.ts";
@@ -21,6 +21,7 @@ import { deploymentFindings } from "./rules/targets.ts";
 import { noteRuns } from "./runs.ts";
 import { type ClusterChoice, chosenClusters } from "./selection.ts";
 import { setbackOf } from "./setback.ts";
+import type { Owner } from "./steps.ts";
 import { type Subject, sourceOf, type Tables } from "./subject.ts";
 import { Timers } from "./timers.ts";
 import { troubleOf } from "./troubles.ts";
@@ -160,7 +161,7 @@ export function judge(
           ...(criteria.byTag ? [] : commitDoubt(rollout)),
         ];
   const doubts = blocking.length > 0 ? [] : doubtsElsewhere;
-  const warnings = warningsOf(findingsIn(rollout, wantedAt));
+  const warnings = warningsOf(findingsIn(rollout, wantedAt), rollout.owner);
   const { verdict, reason } = verdictOf([...blocking, ...doubts]);
   const liveElsewhere = blocking.length > 0 && blockingElsewhere.length + doubtsElsewhere.length === 0;
   const targetObstacles = rollout.targetObstacles.flatMap(timed);
@@ -240,7 +241,12 @@ export function judgeCluster(cluster: Cluster, context: Context): ClusterStatus 
 /** What is wrong with each of a cluster's deployments. */
 export function judgeDeployments(cluster: Cluster, context: Context): Map<BundleDeployment, Finding[]> {
   const deployments = context.store.table(BUNDLE_DEPLOYMENT).inNamespace(cluster.deploymentNamespace);
-  return new Map(deployments.map((one) => [one, deploymentFindings(one, cluster, context)]));
+  const ownerOf = ({ owners }: BundleDeployment): Owner | undefined => {
+    const [source] = owners.flatMap((one) => sourceOf(context.store, one as Subject) ?? []);
+    const { namespace, name = "" } = owners.find(({ kind }) => kind === BUNDLE.kind) ?? {};
+    return source ?? context.store.table(BUNDLE).get({ namespace, name });
+  };
+  return new Map(deployments.map((one) => [one, byCause(deploymentFindings(one, cluster, context), ownerOf(one))]));
 }
 
 /** Judges a source that `parent` deploys, on all of its clusters, and adds the judgement to `judged`. */

@@ -1,5 +1,9 @@
+import * as steps from "./steps.ts";
+
 /** How a type of warning is treated, beyond the rule that finds it. */
 export interface Trouble {
+  /** What to do about it. Only a type that is always planned or passing has none. */
+  readonly next?: steps.Step;
   /** It stays in place when a new revision comes, so an earlier one may be to blame. */
   readonly inherited?: true;
   /** Its message starts with the name of a Bundle. */
@@ -10,27 +14,27 @@ export interface Trouble {
 
 /** Worst first. To add a type, write its rule in `rules/`, and add it here and to the table in docs/rollouts.md. */
 export const TROUBLES = {
-  "job-failed": {},
-  "not-accepted": {},
-  "revision-ignored": {},
-  "bundle-error": { inherited: true },
-  "deploy-error": { inherited: true, namesBundle: true },
-  "poll-failed": { neverStuck: true },
-  "polling-stopped": {},
-  "not-ready": { inherited: true, namesBundle: true },
-  modified: { inherited: true, namesBundle: true },
-  "import-failed": {},
-  "agent-silent": {},
-  stalled: {},
-  "rollout-held": { namesBundle: true },
-  dependency: { namesBundle: true },
-  "no-targets": {},
-  "no-bundles": {},
+  "job-failed": { next: steps.failedJob },
+  "not-accepted": { next: steps.notAccepted },
+  "revision-ignored": { next: steps.ignoredRevision },
+  "bundle-error": { next: steps.bundleError, inherited: true },
+  "deploy-error": { next: steps.deployError, inherited: true, namesBundle: true },
+  "poll-failed": { next: steps.failedPoll, neverStuck: true },
+  "polling-stopped": { next: steps.stoppedPolling },
+  "not-ready": { next: steps.notReady, inherited: true, namesBundle: true },
+  modified: { next: steps.modified, inherited: true, namesBundle: true },
+  "import-failed": { next: steps.failedImport },
+  "agent-silent": { next: steps.silentAgent },
+  stalled: { next: steps.stalled },
+  "rollout-held": { next: steps.heldRollout, namesBundle: true },
+  dependency: { next: steps.dependency, namesBundle: true },
+  "no-targets": { next: steps.noTargets },
+  "no-bundles": { next: steps.missingJob },
   paused: {},
   "off-schedule": { namesBundle: true },
-  "status-size": {},
-  incomplete: {},
-  "bundle-behind": {},
+  "status-size": { next: steps.largeStatus },
+  incomplete: { next: steps.malformed },
+  "bundle-behind": { next: steps.missingJob },
   "commit-not-applied": {},
 } as const satisfies Record<string, Trouble>;
 

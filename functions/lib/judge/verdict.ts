@@ -3,6 +3,7 @@ import { byCause, onCluster, PREDATES, withClusters } from "./causes.ts";
 import { blocked, type Finding, type Obstacle, pending, worst } from "./finding.ts";
 import type { Placement } from "./rules/placements.ts";
 import type { Rollout } from "./rules/rollout.ts";
+import type { Owner } from "./steps.ts";
 
 /** How many of the selected clusters must be live. */
 export type Quorum = { readonly clusters: number } | { readonly percent: number };
@@ -49,8 +50,11 @@ export function decisive(
     : [blocked(pending(`it needs ${needed} clusters, and targets ${targeted.atLeast - surplus}`))];
 }
 
-export function causesIn(obstacles: readonly Located[]): Finding[] {
-  return byCause(obstacles.map(({ finding, cluster }) => onCluster(finding, cluster)));
+export function causesIn(obstacles: readonly Located[], owner?: Owner): Finding[] {
+  return byCause(
+    obstacles.map(({ finding, cluster }) => onCluster(finding, cluster)),
+    owner,
+  );
 }
 
 /** The worst obstacle wins. An error or a doubt that is still being timed counts as progressing. */

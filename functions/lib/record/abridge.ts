@@ -10,6 +10,7 @@ const CUTS = [
   { warnings: 2, clusters: 3, chars: 300 },
   { warnings: 1, clusters: 1, chars: 100 },
 ] as const;
+const MAX_STEP_CHARS = 500;
 /** The most that each piece may take. */
 const MAX_BYTES = { status: 5000, timers: 1200, parts: 3600, unlisted: 1000, runs: 1200, origins: 800 } as const;
 
@@ -53,12 +54,15 @@ function cutStatus(status: RolloutStatus, { warnings, clusters, chars }: (typeof
     reason: cut(status.reason, chars),
     behind: firstOf(status.behind),
     notes: status.notes.slice(0, warnings).map((note) => cut(note, chars)),
-    warnings: status.warnings.slice(0, warnings).map((warning) => ({
+    warnings: status.warnings.slice(0, warnings).map((warning, index) => ({
       ...warning,
+      // Half of a command would be worse than none.
+      next: index === 0 && (warning.next?.length ?? 0) <= MAX_STEP_CHARS ? warning.next : undefined,
       message: cut(warning.message, chars),
       detail: cut(warning.detail, chars),
       cause: cut(warning.cause, chars),
       clusters: firstOf(warning.clusters),
+      moreClusters: warning.clusters.length > clusters ? warning.clusters.length - clusters : undefined,
     })),
   };
 }

@@ -15,9 +15,9 @@ export const gitea = z
     const api = apiOf(keys, issues, (origin) => `${origin}/api/v1`);
     const headers = { authorization: `token ${keys.token}` };
     const provider = commitStatuses(keys, api, {
-      async post({ project, sha, state, context, description }, signal) {
+      async post({ project, sha, state, context, description, url }, signal) {
         const repository = `${api}/repos/${encodedPath(project)}`;
-        const body = JSON.stringify({ state: STATES[state], context, description });
+        const body = JSON.stringify({ state: STATES[state], context, description, target_url: url });
         const answer = await exchange({ url: `${repository}/statuses/${sha}`, headers, body }, signal);
         // Gitea answers 500 for a commit that it lacks, and a tenant can pin one. That must not pass for an outage.
         const commit =

@@ -44,9 +44,9 @@ export const github = z
       // GitHub allows 80 such requests in a minute.
       pace: { gapMs: 1000, burst: 15 },
       throttledMs: 60_000,
-      async post({ project, sha, state, context, description }, signal) {
+      async post({ project, sha, state, context, description, url }, signal) {
         const credential = (await app?.tokenFor(project, signal)) ?? keys.token ?? "";
-        const status = { state: STATES[state], context, description };
+        const status = { state: STATES[state], context, description, target_url: url };
         const answer = await call(`/repos/${encodedPath(project)}/statuses/${sha}`, credential, status, signal);
         // The App's installation may have changed since we were given the token.
         if (answer.status !== 201) app?.forget(project);

@@ -30,8 +30,8 @@ export const gitlab = z.strictObject({ ...forgeKeys, type: z.literal("gitlab"), 
   };
 
   const postTo = async (place: Place, status: CommitStatus, signal: AbortSignal): Promise<Answer> => {
-    const { project, sha, state, context: name, description } = status;
-    const body = JSON.stringify({ state: STATES[state], name, description, ...place });
+    const { project, sha, state, context: name, description, url } = status;
+    const body = JSON.stringify({ state: STATES[state], name, description, target_url: url, ...place });
     const answer = await exchange({ url: `${projectAt(project)}/statuses/${sha}`, headers, body }, signal);
     const hasThatState = answer.status === 400 && answer.body.includes("Cannot transition status");
     return hasThatState ? answer : checked(answer);

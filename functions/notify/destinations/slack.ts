@@ -1,10 +1,12 @@
+import type { KnownBlock } from "@slack/types";
 import * as z from "zod";
-import { isOutcome, isSetback, lastOutcome, type Transition } from "../../../events/record.ts";
-import type { Notice, Provider } from "../destination.ts";
-import { address, common } from "../fields.ts";
+import { chat, chatKeys } from "../chat.ts";
+import type { ChatMessage, Detail } from "../chat-message.ts";
 import { accepted, exchange, type Meanings, statusText } from "../http.ts";
-import { laterNotices } from "../wording.ts";
-import { causeKey, type Message, messageOf, subjectOf } from "./slack-message.ts";
+
+/** Slack takes 3,000 characters in a block, which escaping can exceed. */
+const MAX_TEXT_CHARS = 2900;
+const MAX_FACTS_CHARS = 600;
 
 const MEANINGS: Meanings = {
   400: ["refused", "Slack found the message invalid"],
@@ -13,35 +15,71 @@ const MEANINGS: Meanings = {
   410: ["unavailable", "the channel is archived"],
 };
 
-/** An outcome that only repeats the last one is no news, unless it is a rollback or nobody was told of that trouble. */
-function isNews({ transition, earlier }: Notice): boolean {
-  const before = lastOutcome(earlier);
-  if (transition.rollback || !before || (before.initial && isSetback(before))) return true;
-  return !transition.unchanged && !isInherited(before, transition);
+const ICONS = new Map([
+  ["failed", ":x:"],
+  ["degraded", ":x:"],
+  ["blocked", ":warning:"],
+  ["suspended", ":double_vertical_bar:"],
+  ["started", ":hourglass:"],
+  ["superseded", ":fast_forward:"],
+  ["rolled back", ":rewind:"],
+]);
+
+export interface SlackMessage {
+  /** What a phone shows. Slack makes links in it, so it has only our own words and a name without dots. */
+  readonly text: string;
+  readonly blocks: readonly KnownBlock[];
+  readonly unfurl_links: false;
 }
 
-/** People want to know how things stand, so after an outage only the last outcome is posted. */
-function isOutdated(notice: Notice): boolean {
-  if (!isOutcome(notice.transition)) return notice.later.length > 0;
-  return laterNotices(notice).some((one) => isOutcome(one.transition) && isNews(one));
-}
-
-/** A later commit has inherited the trouble of the one before. */
-function isInherited(before: Transition, now: Transition): boolean {
-  const predates = now.status.revision !== before.status.revision && now.status.warnings[0]?.predatesRevision;
-  return isSetback(before) && isSetback(now) && predates === true && causeKey(before) === causeKey(now);
-}
-
-export const slack = z.strictObject({ ...common, type: z.literal("slack"), url: address }).transform((keys) => {
-  const post = async (message: Message, signal: AbortSignal): Promise<string> =>
-    statusText(accepted(await exchange({ url: keys.url, body: JSON.stringify(message) }, signal), MEANINGS));
-  const provider: Provider = {
-    events: ["live", "failed", "blocked", "suspended", "degraded", "recovered"],
-    wants: (notice) => isNews(notice) && !isOutdated(notice),
-    pace: { gapMs: 1000, burst: 0 },
-    grouping: { waitMs: 8000, keyOf: (notice) => `${subjectOf(notice)} ${causeKey(notice.transition)}` },
-    send: async (notices, signal) => void (await post(messageOf(notices), signal)),
-    test: (signal) => post({ text: "This is a test message from fleet-status." }, signal),
-  };
+export const slack = z.strictObject({ ...chatKeys, type: z.literal("slack") }).transform((keys) => {
+  const provider = chat(keys, async (message, signal) => {
+    const body = JSON.stringify(slackMessage(message));
+    return statusText(accepted(await exchange({ url: keys.url, body }, signal), MEANINGS));
+  });
   return { ...keys, provider };
 });
+
+export function slackMessage({ who, subject, cause, next, details, others }: ChatMessage): SlackMessage {
+  const section = (text: string | undefined): KnownBlock[] =>
+    text ? [{ type: "section", text: plain(text, MAX_TEXT_CHARS) }] : [];
+  const title = marked(`${ICONS.get(subject) ?? ":white_check_mark:"} *${who}: ${subject}*`);
+  return {
+    text: `${who.replaceAll(".", "\u2024")}: ${subject}`,
+    blocks: [
+      { type: "section", text: title },
+      ...section(cause),
+      ...section(next),
+      ...details.map(detailBlock),
+      ...section(others),
+    ],
+    unfurl_links: false,
+  };
+}
+
+function detailBlock({ kind, name, page, commit, facts }: Detail): KnownBlock {
+  const title = marked(
+    `${kind} *${page ? linkTo(page, name) : name}*${commit ? ` ${linkTo(commit.url, commit.label)}` : ""}`,
+  );
+  return { type: "context", elements: facts ? [title, plain(facts, MAX_FACTS_CHARS)] : [title] };
+}
+
+function escaped(text: string): string {
+  return text.replaceAll("&", "&amp;").replaceAll("<", "&lt;").replaceAll(">", "&gt;");
+}
+
+function linkTo(url: string, label: string): string {
+  return `<${escaped(url).replaceAll("|", "%7C")}|${label}>`;
+}
+
+/** Slack finds no mention or link in `plain_text`, so all that a cluster or a tenant wrote goes there. */
+function plain(text: string, maxChars: number): { type: "plain_text"; text: string; emoji: false } {
+  const whole = escaped(text);
+  const cut = whole.length > maxChars ? `${whole.slice(0, maxChars).replace(/&\w*$|\p{Cs}$/u, "")}…` : whole;
+  return { type: "plain_text", text: cut, emoji: false };
+}
+
+/** Only for our own words, objects' names and links. */
+function marked(text: string): { type: "mrkdwn"; text: string; verbatim: true } {
+  return { type: "mrkdwn", text, verbatim: true };
+}

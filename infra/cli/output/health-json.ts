@@ -64,7 +64,7 @@ export function reasonsIn({ clusters, obstacles, reason }: Answer): [Placement, 
 }
 
 function answerJson(answer: Answer): Json {
-  const { obstacles: _, final: __, descendant = null, liveClusters, ...status } = answer;
+  const { obstacles: _, final: __, owner: ___, descendant = null, liveClusters, ...status } = answer;
   return {
     ...status,
     descendant,

@@ -5,10 +5,12 @@ import { PREDATES, someOf } from "../../../functions/lib/judge/causes.ts";
 import { type Finding, isTrouble, trouble } from "../../../functions/lib/judge/finding.ts";
 import type { Judgement } from "../../../functions/lib/judge/judge.ts";
 import { lastGoodText, originText } from "../../../functions/lib/judge/past.ts";
+import { partsOf } from "../../../functions/lib/judge/steps.ts";
 import type { ClusterRow, DeploymentRow } from "./rows.ts";
 import { clipped, counted, limit, numberText, type Style, wrapped } from "./terminal.ts";
 
 export const SEE_ALL = "-o wide has them all";
+const CONTINUED = " \\";
 
 /** What a view was judged on. */
 export interface Basis {
@@ -111,7 +113,19 @@ export function bulletLines(
     style,
   );
   const mark = isTrouble(finding) ? style.colors.yellow("!") : "-";
-  return [`${" ".repeat(indent)}${mark} ${first.trimStart()}`, ...rest];
+  return [
+    `${" ".repeat(indent)}${mark} ${first.trimStart()}`,
+    ...rest,
+    ...(finding.next ? stepLines(finding.next, indent + 2, style) : []),
+  ];
+}
+
+/** A command that does not fit gets lines of its own, which a shell joins again when they are pasted. */
+function stepLines(next: string, indent: number, style: Style): string[] {
+  const [[sentence, command], whole] = [partsOf(next), wrapped(`next: ${next}`, indent, style)];
+  if (whole.length === 1 || !command) return whole;
+  const lines = wrapped(command, indent + 2, { ...style, width: style.width - CONTINUED.length });
+  return [...wrapped(`next: ${sentence}`, indent, style), ...lines.join(`${CONTINUED}\n`).split("\n")];
 }
 
 export function moreLine(count: number, noun: string, indent: number, style: Style): string[] {

@@ -1,6 +1,7 @@
 import type { RolloutStatus } from "../../../events/status.ts";
 import { someOf } from "../../../functions/lib/judge/causes.ts";
 import { type Finding, shortCommit } from "../../../functions/lib/judge/finding.ts";
+import { partsOf } from "../../../functions/lib/judge/steps.ts";
 import { causesOf, tallies } from "../show/fleet-text.ts";
 import type { Outcome } from "../wait/outcome.ts";
 import { descendantText, findingsOf, summaryOf, verdictWord } from "../wait/text.ts";
@@ -47,7 +48,12 @@ function section(
 ): string[] {
   const line = (finding: Finding): string => {
     const names = finding.clusters?.map(({ displayName }) => code(displayName)) ?? [];
-    return `- ${names.length > 0 ? `${someOf(names, MAX_NAMES)}: ` : ""}${code(finding.message)}${remarkOn(finding, now)}`;
+    const step = finding.next
+      ? `\n  - Next: ${partsOf(finding.next)
+          .map((part = "") => code(part))
+          .join(" ")}`
+      : "";
+    return `- ${names.length > 0 ? `${someOf(names, MAX_NAMES)}: ` : ""}${code(finding.message)}${remarkOn(finding, now)}${step}`;
   };
   const lines = [
     ...findings.slice(0, MAX_CAUSES).map(line),

@@ -7,6 +7,7 @@ import { byCause } from "../../../functions/lib/judge/causes.ts";
 import { type Finding, isTrouble } from "../../../functions/lib/judge/finding.ts";
 import type { Judgement } from "../../../functions/lib/judge/judge.ts";
 import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
+import type { Owner } from "../../../functions/lib/judge/steps.ts";
 import type { Subject } from "../../../functions/lib/judge/subject.ts";
 
 /** Some deployments as one row of a detail view. */
@@ -36,13 +37,14 @@ function rowOf(
   deployments: readonly BundleDeployment[],
   findings: readonly Finding[],
   reported: readonly string[] = [],
+  owner?: Owner,
 ): Row {
   const counts = deployments.flatMap((one) => one.resourceCounts ?? one.listedCounts?.counts ?? []);
   return {
     state: worstState([...deployments.map(({ state }) => state), ...reported]) ?? "Pending",
     counts: counts.length > 0 ? sumResourceCounts(counts) : undefined,
     countsExact: deployments.every(({ listedCounts }) => listedCounts?.exact ?? true),
-    findings: byCause(findings),
+    findings: byCause(findings, owner),
     deployments: deployments.toSorted((a, b) => byBytes(a.name, b.name)),
   };
 }
@@ -59,7 +61,10 @@ export function clusterRows({ rollout }: Judgement): ClusterRow[] {
     .map((placement) => {
       const { deployments, findings, obstacles, reportedStates } = placement;
       const steps = obstacles.map(({ finding }) => finding).filter(({ type }) => type === "pending");
-      return { ...rowOf(deployments, findings.length === 0 ? steps : findings, reportedStates), placement };
+      return {
+        ...rowOf(deployments, findings.length === 0 ? steps : findings, reportedStates, rollout.owner),
+        placement,
+      };
     })
     .sort((a, b) => worstFirst(a, b) || Number(a.placement.live) - Number(b.placement.live) || byBytes(key(a), key(b)));
 }

@@ -19,12 +19,14 @@ import { mainFindings, type Row } from "../output/rows.ts";
 import { clusterTable, deploymentTable, type Table } from "../output/tables.ts";
 import { limit, numberText, printable, type Style, wrapped } from "../output/terminal.ts";
 
+import { comparePatchesLines } from "./compare-patches.ts";
+
 const MAX_BULLETS = 6;
 /** On a terminal, up to this many rows are all shown. With more, similar rows are collapsed. */
 const FEW_ROWS = 16;
 const ROWS_OF_A_GROUP = 3;
 /** Past this many lines of table, no further group is begun. */
-const TABLE_LINES = 24;
+const TABLE_LINES = 32;
 const GAP = 2;
 
 function findingLines(findings: readonly Finding[], indent: number, { now }: Basis, style: Style): string[] {
@@ -92,7 +94,7 @@ export function rolloutText(detail: RolloutDetail, basis: Basis, style: Style): 
   const { status, rollout } = detail.judgement;
   const { kind, namespace, name, revision, health, verdict, reason } = status;
   const wants = revision ? ` wants ${kind === "HelmOp" ? "chart version " : ""}${shortCommit(revision)}` : "";
-  const findings = byCause(rollout.findings);
+  const findings = byCause(rollout.findings, rollout.owner);
   const isExplained =
     verdict === "live" || findings.length > 0 || detail.clusters.some((row) => row.findings.length > 0);
   const past = pastText(status, basis.now);
@@ -101,6 +103,7 @@ export function rolloutText(detail: RolloutDetail, basis: Basis, style: Style): 
     ...(isExplained ? findingLines(findings, 0, basis, style) : bulletLines(pending(reason), { indent: 0 }, style)),
     ...(past ? wrapped(past, 0, style) : []),
     ...tableLines(clusterTable(detail, basis.now), basis, style),
+    ...comparePatchesLines(detail.clusters, style),
     ...basisLines(basis, style),
   ]);
 }

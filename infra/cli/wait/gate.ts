@@ -7,6 +7,7 @@ import type { Judgement } from "../../../functions/lib/judge/judge.ts";
 import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
 import type { Rollout } from "../../../functions/lib/judge/rules/rollout.ts";
 import { isRetagged, pinnedTag } from "../../../functions/lib/judge/rules/source.ts";
+import type { Owner } from "../../../functions/lib/judge/steps.ts";
 import { type Located, verdictOf } from "../../../functions/lib/judge/verdict.ts";
 import type { Ancestry, Descent } from "./git/ancestry.ts";
 import { hasPolledSince, nextPollAt, type Snapshot, tagPollState } from "./polls.ts";
@@ -35,6 +36,8 @@ export interface Answer extends Omit<RolloutStatus, "verdict"> {
   /** It has the revision, but targets no selected cluster. It is ignored if another source is live. */
   readonly skipped: boolean;
   readonly obstacles: readonly Located[];
+  /** For the steps that its troubles need. Never print it. */
+  readonly owner: Owner | undefined;
   readonly clusters: readonly Placement[];
 }
 
@@ -114,6 +117,7 @@ export class Gate {
       descendant,
       obstacles,
       clusters,
+      owner: rollout.owner,
       skipped,
       final: verdict === "live" || verdict === "failed",
     };
@@ -166,6 +170,7 @@ export class Gate {
         verdict,
         reason,
         obstacles,
+        owner: rollout.owner,
         warnings: [],
         troubleBeganWith: null,
         troubleMayHaveBegunWith: null,

@@ -17,8 +17,8 @@ export function verdictWord({
   return (skipped && "skipped") || (unproven ? "unproven" : verdict);
 }
 
-export function findingsOf({ verdict, reason, obstacles }: Answer): Finding[] {
-  const causes = causesIn(obstacles);
+export function findingsOf({ verdict, reason, obstacles, owner }: Answer): Finding[] {
+  const causes = causesIn(obstacles, owner);
   const isExplained =
     verdict === "live" ||
     obstacles.some(({ finding }) => reason.includes(finding.message)) ||

@@ -4,7 +4,7 @@
 //             was added, so a cluster that keeps a feature after a revert looks sound to it.
 //   fault     One of FAULTS, on the cluster `on`, or else on all.
 //   slow      `pods` or `hook`, which then take `seconds`.
-//   helm      The options in fleet.yaml.
+//   helm      The options in fleet.yaml. So is `diff`.
 
 import { dump } from "js-yaml";
 
@@ -23,7 +23,7 @@ export function idOf({ VERSION, ...others }) {
 
 export const idInBundle = ({ spec }) => spec.resources?.find(({ name }) => name.endsWith(ID_FILE))?.content;
 
-export function filesOf({ id, fault, on, slow, seconds, helm }, namespace) {
+export function filesOf({ id, fault, on, slow, seconds, helm, diff }, namespace) {
   const [VERSION, ...features] = id.split("+");
   const settings = { VERSION, ...Object.fromEntries(features.map((name) => [`FEATURE_${name}`, "on"])) };
   const env = Object.entries(settings).map(([name, value]) => ({ name, value }));
@@ -44,7 +44,7 @@ export function filesOf({ id, fault, on, slow, seconds, helm }, namespace) {
     ...(fault === "crash" && { web: onVictims(deployment(crashing, {}, 10), deployment(env)) }),
   };
   // biome-ignore lint/suspicious/noTemplateCurlyInString: Fleet fills this in
-  const options = { defaultNamespace: namespace, helm: { ...helm, values: { cluster: "${ .ClusterName }" } } };
+  const options = { defaultNamespace: namespace, diff, helm: { ...helm, values: { cluster: "${ .ClusterName }" } } };
   return {
     "app/fleet.yaml": fault === "job" ? "helm: [\n" : JSON.stringify(options),
     "app/Chart.yaml": JSON.stringify({ apiVersion: "v2", name: "shop", version: "1.0.0" }),

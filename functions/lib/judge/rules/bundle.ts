@@ -34,7 +34,7 @@ export function unprocessed(bundle: Bundle, clock: Clock): Obstacle | undefined 
     const finding = trouble("bundle-error", `Fleet cannot process Bundle ${name}: ${error}`, since);
     const cause = `Fleet cannot process Bundle *: ${generalised(error, name)}`;
     const timed = { key: `bundle-error ${name} ${bundle.digest}`, from: latest([since, editedAt]), ofContent: true };
-    return { verdict: "failing", finding: { ...finding, cause }, timed };
+    return { verdict: "failing", finding: { ...finding, cause, about: { bundle: name } }, timed };
   }
   if (!bundle.unprocessed && bundle.observed) return undefined;
   // On Fleet 0.10 to 0.12 some errors leave no other trace.

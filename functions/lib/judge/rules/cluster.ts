@@ -10,6 +10,8 @@ import { isMember } from "./groups.ts";
 
 const MISSED_CHECK_INS = 3;
 const CHECK_IN_SLACK_MS = 60_000;
+const NEW = "it is new, and its agent has yet to check in";
+const REINSTALLED = "its agent was installed again, and has not checked in since";
 const PAUSED = planned("paused", "the cluster is paused");
 
 /** Finds a deployment's cluster by its namespace, or else by the labels that it has from Fleet 0.8. */
@@ -25,11 +27,11 @@ export function isLate({ lastSeen }: Cluster, { clock, settings: { checkInMs } }
   return lastSeen !== undefined && clock.isPast(lastSeen + checkInMs + Math.min(checkInMs, CHECK_IN_SLACK_MS));
 }
 
-/** Its agent has missed three check-ins, or one if the cluster may be offline. A new cluster counts from its creation. */
+/** Its agent has missed three check-ins, or one if the cluster may be offline. A new agent counts from its install. */
 export function isSilent(cluster: Cluster, context: Context): boolean {
-  const { lastSeen, createdAt } = cluster;
+  const { lastSeen, installedAt } = cluster;
   const { clock, settings } = context;
-  if (clock.isPast((lastSeen ?? createdAt ?? 0) + MISSED_CHECK_INS * settings.checkInMs)) return true;
+  if (clock.isPast((lastSeen ?? installedAt ?? 0) + MISSED_CHECK_INS * settings.checkInMs)) return true;
   const allowedMs = allowanceOf(cluster, context);
   return !!allowedMs && isLate(cluster, context) && !clock.isPast((lastSeen ?? 0) + allowedMs);
 }
@@ -52,8 +54,9 @@ function exactly(durationMs: number): string {
 }
 
 function silence(cluster: Cluster, context: Context): Finding {
-  const [{ lastSeen, createdAt }, { clock }] = [cluster, context];
-  if (lastSeen === undefined) return trouble("agent-silent", "its agent has never checked in", createdAt);
+  const [{ lastSeen, installedAt, wasReinstalled }, { clock }] = [cluster, context];
+  if (lastSeen === undefined)
+    return trouble("agent-silent", wasReinstalled ? REINSTALLED : "its agent has never checked in", installedAt);
   const allowedMs = allowanceOf(cluster, context);
   const allowance = allowedMs ? exactly(allowedMs) : "";
   if (allowedMs && !clock.isPast(lastSeen + allowedMs))
@@ -71,18 +74,20 @@ export function stopsOf(cluster: Cluster, context: Context): Finding[] {
   if (!isSilent(cluster, context)) return stops;
   return [
     ...stops,
-    isAgentless(cluster, context) ? trouble("agent-silent", "its agent is switched off") : silence(cluster, context),
+    isAgentless(cluster, context)
+      ? trouble("agent-silent", "its agent is switched off")
+      : { ...silence(cluster, context), about: { cluster } },
   ];
 }
 
 /** A cluster's health is about its agent. A bad deployment counts against its source instead. */
 export function clusterFindings(cluster: Cluster, context: Context): Finding[] {
-  const { lastSeen, importFault, deletion, name, problem } = cluster;
+  const { lastSeen, installedAt, wasReinstalled, importFault, deletion, name, problem } = cluster;
   if (isAgentless(cluster, context) && isSilent(cluster, context))
     return [planned("agent-silent", "its agent is switched off in Fleet's settings")];
   const findings = stopsOf(cluster, context);
   if (lastSeen === undefined && !problem && !isSilent(cluster, context))
-    findings.push(transient("agent-silent", "it is new, and its agent has yet to check in", cluster.createdAt, false));
+    findings.push(transient("agent-silent", wasReinstalled ? REINSTALLED : NEW, installedAt, false));
   if (deletion) findings.push(deleting("it", deletion, context.clock));
   if (!importFault) return findings;
   const { message, since } = importFault;
@@ -92,6 +97,7 @@ export function clusterFindings(cluster: Cluster, context: Context): Finding[] {
     {
       ...transient("import-failed", `${lead}: ${message}`, since, lasted),
       cause: `${lead}: ${generalised(message, name)}`,
+      about: { cluster },
     },
     ...findings,
   ];

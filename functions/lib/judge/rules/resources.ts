@@ -33,7 +33,7 @@ export function resourceFinding(
   const { problem, message, fields = [], error = false } = resource;
   const state = problem === "not owned" ? "exists, but is not owned by this Bundle" : `is ${problem}`;
   const lead = `${bundle}: ${resourceName(resource)} ${state}`;
-  const detail = message || someOf(fields);
+  const detail = message || someOf(fields.map((path) => path.join(".")));
   return {
     ...transient(
       problem === "not ready" ? "not-ready" : "modified",
@@ -42,6 +42,7 @@ export function resourceFinding(
       error || lasted,
     ),
     cause: message ? `${lead}: ${generalised(message, "")}` : undefined,
+    about: { bundle, resource },
   };
 }
 

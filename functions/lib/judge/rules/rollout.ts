@@ -26,6 +26,7 @@ import {
   transient,
   trouble,
 } from "../finding.ts";
+import type { Owner } from "../steps.ts";
 import { absenceOf, type Subject, sourceOf, subjectOf, type Tables } from "../subject.ts";
 import { revisionOf, unprocessed } from "./bundle.ts";
 import { Children, type JudgeChild } from "./children.ts";
@@ -49,6 +50,7 @@ import { type BundleProgress, pauseOf, placeUnstaged, progressOf, type TargetCon
 export interface Rollout {
   readonly subject: Subject;
   readonly source: Source | undefined;
+  readonly owner: Owner | undefined;
   readonly bundles: readonly Bundle[];
   /** Empty where there is none. */
   readonly revision: string;
@@ -196,6 +198,7 @@ export function rolloutOf(
   return {
     subject,
     source,
+    owner: source ?? standalone,
     bundles,
     revision: head.revision,
     label: head.label,

@@ -134,7 +134,7 @@ function jobFailure(source: Source, jobs: Jobs, clock: Clock): Obstacle | undefi
   // The Stalled condition is stale until the GitRepo reports the failure, and a failed poll overwrites it.
   const text = source.jobFailed && source.stalled?.message !== source.pollFault?.message ? source.stalled : undefined;
   const found = fault("job-failed", "the git Job failed", source, text);
-  const finding = { ...found, since: job?.failedAt ?? found.since };
+  const finding = { ...found, since: job?.failedAt ?? found.since, about: { job } };
   // The cause reaches the GitRepo a moment after the Job fails, and a failure is notified only once, so wait for it.
   if (!source.jobFailed && !clock.guessed)
     return { verdict: "failing", finding, timed: { key: "job cause", from: finding.since, limitMs: CAUSE_MS } };
@@ -179,7 +179,10 @@ function gitObstacle(source: Source, { revision, label }: Head, jobs: Jobs, cont
   // An older commit's Job can run on, and relabel the Bundles.
   const running = jobs?.find(({ state }) => state === "running");
   if (running && clock.hasStalled(running.createdAt))
-    return progressing(trouble("stalled", "the git Job does not finish", running.createdAt));
+    return progressing({
+      ...trouble("stalled", "the git Job does not finish", running.createdAt),
+      about: { job: running },
+    });
   if (running) return progressing("the git Job is running");
   return jobFailure(source, jobs, clock);
 }

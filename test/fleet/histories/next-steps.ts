@@ -1,0 +1,105 @@
+// Causes troubles beside a real Fleet, runs the command that `show` advises for each, and checks what that does.
+import assert from "node:assert";
+import { load } from "js-yaml";
+import pMap from "p-map";
+import { partsOf } from "../../../functions/lib/judge/steps.ts";
+import { controlPlaneBinaries } from "../../../infra/sandbox/binaries.ts";
+import { until } from "../../../infra/sandbox/until.ts";
+import { succeed } from "../../support/cli.ts";
+import { scratch } from "../../support/loopback.ts";
+import { startSite } from "../site/site.ts";
+import { watchSite } from "./observers.ts";
+import { query, STEPS } from "./steps.ts";
+import { SOURCE, Workspace } from "./workspace.ts";
+
+const CLUSTER = "oslo";
+const PATIENCE_MS = 180_000;
+
+const workspaces = new Map();
+const [site, binaries] = [await startSite([CLUSTER]), await controlPlaneBinaries()];
+await watchSite(site, workspaces);
+
+const statusOf = async (workspace) => (await query(workspace, "show")).items.find(({ name }) => name === SOURCE);
+const untilLive = (workspace) =>
+  until("live", async () => (await statusOf(workspace))?.lastLive?.revision === workspace.wanted, PATIENCE_MS);
+
+/** Waits for the trouble, and runs its step in a shell, on the cluster that the sentence names. */
+async function follow(workspace, type) {
+  const stepFor = async () => (await statusOf(workspace)).warnings.find((one) => one.type === type)?.next;
+  const [sentence, command] = partsOf(await until(type, stepFor, PATIENCE_MS));
+  const { kubeconfig } = /on (the|its) cluster/.test(sentence) ? site.downstreams[CLUSTER] : site.management;
+  const env = { PATH: `${binaries}:${process.env.PATH}`, HOME: scratch(), KUBECONFIG: kubeconfig, KUBE_EDITOR: "cat" };
+  return succeed("sh", ["-c", command], { env });
+}
+
+async function untilForced(workspace, kind, generationOf) {
+  await until(`a new ${kind}`, () => workspace.seen(kind).some((one) => generationOf(one) === 1), PATIENCE_MS);
+}
+
+const STORIES = {
+  async "a forced update starts a failed Job again"(workspace) {
+    await workspace.push("B", { id: "B", fault: "job" });
+    await until("its cause", async () => (await statusOf(workspace)).verdict === "failed", PATIENCE_MS);
+    await follow(workspace, "job-failed");
+    await untilForced(workspace, "Job", ({ metadata }) => metadata.annotations.generation - 1);
+  },
+
+  async "a forced update has a refused deployment applied again"(workspace) {
+    await workspace.push("B", { id: "B", fault: "refused" });
+    await follow(workspace, "deploy-error");
+    await untilForced(workspace, "BundleDeployment", ({ spec }) => spec.options.forceSyncGeneration);
+  },
+
+  async "a forced update brings back a missing resource"(workspace) {
+    await STEPS["delete-by-hand"](workspace, { cluster: CLUSTER });
+    await follow(workspace, "modified");
+    await untilLive(workspace);
+  },
+
+  async "a modified resource shows who wrote it, and the entry for comparePatches ends the trouble"(workspace) {
+    await STEPS["edit-by-hand"](workspace, { cluster: CLUSTER });
+    assert.match(await follow(workspace, "modified"), /^\S*fleet\S* \S+/);
+    const { stdout } = await workspace.command("show", SOURCE);
+    const { diff } = load(/^ {2}diff:\n(?: {4}.*\n)+/m.exec(stdout)[0]);
+    await workspace.push("B", { id: "A", diff });
+    await untilLive(workspace);
+    await STEPS["edit-by-hand"](workspace, { cluster: CLUSTER });
+    // A change that the agent does report shows that it has looked since the edit.
+    await STEPS.crash(workspace, { on: CLUSTER });
+    await follow(workspace, "not-ready");
+    assert.deepEqual(
+      (await statusOf(workspace)).warnings.map(({ type }) => type),
+      ["not-ready"],
+    );
+  },
+
+  async "a workload that is not ready is described"(workspace) {
+    await workspace.push("B", { id: "B", fault: "crash" });
+    assert.match(await follow(workspace, "not-ready"), /^Name: +web$.*CRASH/ms);
+  },
+
+  async "a source without targets is shown the clusters' labels"(workspace) {
+    await workspace.editSource({ targets: [{ clusterName: "olso" }] });
+    assert.match(await follow(workspace, "no-targets"), /^oslo .*env=prod/m);
+  },
+
+  async "a source whose polls fail is opened"(workspace) {
+    await workspace.editSource({ branch: "mian" });
+    assert.match(await follow(workspace, "poll-failed"), /branch: mian/);
+  },
+};
+
+async function play([title, story], index) {
+  const workspace = new Workspace(site, `steps-${index}`, { clusters: [CLUSTER] });
+  workspaces.set(workspace.name, workspace);
+  await workspace.open();
+  await workspace.push("A", { id: "A" });
+  await untilLive(workspace);
+  await story(workspace);
+  await workspace.stopAgent(CLUSTER);
+  console.log(`ok: ${title}`);
+}
+
+await pMap(Object.entries(STORIES), play, { concurrency: 4 });
+console.log("every step worked");
+process.exit(0);
