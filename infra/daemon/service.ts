@@ -36,6 +36,7 @@ export interface ServiceOptions {
   readonly scope: Scope;
   readonly settings: Settings;
   readonly telemetry: Telemetry;
+  readonly dryRun?: boolean | undefined;
   /** Health is judged even where no slice needs that. */
   readonly reportsHealth?: boolean | undefined;
   /** How often to look for a CRD, or a field of one, that is not installed. */

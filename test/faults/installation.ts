@@ -42,7 +42,7 @@ export class Installation {
   }
 
   /** Resolves when the new process watches. */
-  startProcess({ slices = REPAIR_SLICES, sweepEveryMs = 0 } = {}) {
+  startProcess({ slices = REPAIR_SLICES, sweepEveryMs = 0, dryRun = false } = {}) {
     const { KubeClient, NOTIFY, forwarding, repairing } = this.pod;
     const transport = new FaultyTransport(this.transport, this.faults, this.writes);
     const telemetry = recordingTelemetry();
@@ -58,7 +58,7 @@ export class Installation {
     const running =
       this.mode === "bus"
         ? forwarding({ ...options, publisher, graceMs: 0 })
-        : repairing({ ...options, settings: {}, dryRun: false, sweepEveryMs, destinations });
+        : repairing({ ...options, settings: {}, dryRun, sweepEveryMs, destinations });
     const process = { transport, telemetry, running };
     this.processes.push(process);
     this.#all.push(process);

@@ -355,3 +355,20 @@ test("the periodic sweep finds what a watch has missed, though other watches get
     const readyAfter = async (ms) => delay(ms).then(async () => (await admin.get(repo)).status.readyClusters);
     expect([await readyAfter(20 * MINUTE), await readyAfter(10 * MINUTE)]).toEqual([1, 0]);
   }));
+
+test("a monitor logs a drift that lasts, once, and none that Fleet mends within half a minute", () =>
+  scenario("embedded", async (admin, installation) => {
+    const cluster = make.fleetObject("Cluster", "w", "c");
+    const group = make.fleetObject("ClusterGroup", "w", "g", { spec: { selector: { matchLabels: { env: "prod" } } } });
+    await admin.create(cluster, group);
+    await installation.startProcess();
+    await delay(60_000);
+    await installation.killProcess();
+    await installation.startProcess({ dryRun: true });
+
+    for (const env of ["prod", null, "prod", null]) await Promise.all([admin.label(cluster, { env }), delay(20_000)]);
+    expect(installation.logs("drifted")).toEqual([]);
+    await admin.label(cluster, { env: "prod" });
+    await delay(10 * 60_000);
+    expect(installation.logs("drifted")).toMatchObject([{ kind: "ClusterGroup", name: "g" }]);
+  }));

@@ -20,6 +20,7 @@ import {
   transportTo,
   valuesIn,
 } from "../support/control-plane.ts";
+import { scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { metric, recordingTelemetry } from "../support/telemetry.ts";
 
@@ -105,6 +106,18 @@ test("--dry-run only logs", async () => {
   });
   expect((await run.stop("SIGINT")).code).toBe(0);
   expect([await count(), requests().filter(isWrite)]).toEqual([5, []]);
+});
+
+test("Node's own warnings are JSON lines too", async () => {
+  const hook = scratchFile('process.on("SIGUSR2", () => process.emitWarning("look out"));', "warn.cjs");
+  run = await daemon(["run", "--kubeconfig", sandbox.kubeconfig()], { env: { NODE_OPTIONS: `--require ${hook}` } });
+  run.child.kill("SIGUSR2");
+  await until("the warning", () => run.stderr.includes("look out"));
+  const lines = (await run.stop()).stderr
+    .trim()
+    .split("\n")
+    .map((line) => JSON.parse(line));
+  expect(lines.filter(({ msg }) => msg.endsWith("Warning"))).toMatchObject([{ level: "warn", reason: "look out" }]);
 });
 
 test("-n keeps to one workspace, in the periodic sweep too", async () => {

@@ -27,6 +27,10 @@ export async function runUntilStopped(
   // Once each, so that a second Ctrl-C ends the process without the grace.
   for (const name of ["SIGTERM", "SIGINT"]) process.once(name, () => stopping.abort());
   const telemetry = new Telemetry(jsonLog());
+  // Node would print these as plain text.
+  process
+    .removeAllListeners("warning")
+    .on("warning", ({ name, message }) => telemetry.log("warn", name, { reason: message }));
   let running: Running | undefined;
 
   const start = async (): Promise<void> => {

@@ -33,6 +33,7 @@ import { type Trigger, triggersOf } from "./triggers.ts";
 
 /** As long as Fleet waits before it updates a GitRepo. */
 const FLEETS_TURN_MS = 3000;
+const LASTING_MS = 30_000;
 /** How long a watch that lags another is waited for, before we read live. */
 const CATCH_UP_MS = 200;
 /** Milliseconds of the API server's CPU, as measured: a patch, and a function's reads with its patch. */
@@ -46,6 +47,7 @@ export interface RepairOptions {
   readonly scope: Scope;
   readonly settings: Settings;
   readonly telemetry: Telemetry;
+  readonly dryRun?: boolean | undefined;
 }
 
 interface RepairDrift extends Drift {
@@ -174,11 +176,12 @@ export class RepairController implements Controller {
 
   /** Compares one scope with the store. Returns its drift if that should be mended now. */
   #dueDrift(task: RepairTask): RepairDrift | undefined {
-    const { engine } = this.#options;
+    const { engine, dryRun } = this.#options;
     const comparison = this.#compare(task);
     const { size, repairs, entries } = comparison;
     // With `run`, a held or failed target needs a job too, which logs it.
-    const dueInMs = repairs.length + entries.length > 0 ? 0 : Number.POSITIVE_INFINITY;
+    const lastedInMs = dryRun ? this.#lastedInMs(task, comparison) : 0;
+    const dueInMs = repairs.length + entries.length > 0 ? lastedInMs : Number.POSITIVE_INFINITY;
     const found = engine.inProcess ? { dueInMs, writes: repairs.length } : this.#forFunction(task, comparison);
     const drift = { task, comparison, ...found };
     if (engine.isDue(drift)) return drift;
@@ -187,6 +190,13 @@ export class RepairController implements Controller {
       this.#tasks.delete(scopeKey(task.scope));
     }
     return undefined;
+  }
+
+  /** A dry run only logs, and a drift that Fleet is about to mend is not worth a line. */
+  #lastedInMs(task: RepairTask, { repairs }: Comparison): number {
+    const digest = hash("sha1", JSON.stringify(repairs.map(({ target, changes }) => [refKey(target), changes])));
+    if (task.drift?.digest !== digest) task.drift = { digest, since: performance.now() };
+    return repairs.length > 0 ? Math.max(task.drift.since + LASTING_MS - performance.now(), 0) : 0;
   }
 
   /** What a function would find to do. */

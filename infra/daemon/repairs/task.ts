@@ -12,6 +12,8 @@ export class RepairTask extends Task {
   waited = false;
   /** It has not changed since `drifted` was counted. */
   compared = false;
+  /** In a dry run: a digest of what is wrong, and since when it has been just that. */
+  drift: { readonly digest: string; readonly since: number } | undefined;
 
   constructor(slice: string, scope: Scope, brake: Brake) {
     super(slice, scope);
