@@ -1,3 +1,4 @@
+import { Problem } from "../../functions/lib/errors.ts";
 import type { Model } from "../../functions/lib/kube/model.ts";
 import type { SchemaField, Store } from "../../functions/lib/store/store.ts";
 import { readSavedObjects } from "../saved/read.ts";
@@ -13,5 +14,10 @@ export async function loadSaved(
   const saved = new SavedObjects(models, fields);
   const { passedOver } = await readSavedObjects(paths, saved);
   for (const line of passedOver) process.stderr.write(`note: ${printable(line)}\n`);
+  // Judged as they are, they would seem to be waiting for Fleet.
+  if (saved.onlyManifests)
+    throw new Problem(
+      "the input holds only manifests, which have no status; save the objects with kubectl get -o yaml",
+    );
   return saved.toStore();
 }

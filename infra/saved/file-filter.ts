@@ -2,7 +2,7 @@ import { posix } from "node:path";
 import { text } from "node:stream/consumers";
 import { type Bytes, decoded, peek } from "./bytes.ts";
 import { BrokenInput } from "./limits.ts";
-import { saysNothing } from "./names.ts";
+import { isDumpEntry, saysNothing } from "./names.ts";
 
 const LOOK_BYTES = 2 ** 20;
 const NAMED_AT_MOST = 3;
@@ -10,7 +10,8 @@ const TEMPLATE_PATH = /(?:^|\/)templates\//;
 /** Only an API server sets these, so a file with one holds saved objects, wherever it lies and however broken it is. */
 const SAVED = /\b(?:resourceVersion"?:\s*["']?\d|uid"?:\s*["']?[0-9a-f]{8}-)/;
 const KEY = /^\s*"?[\w.-]+"?:(?:\s|$)/m;
-const MAY_BE_OURS = /fleet(?:\.cattle\.io|-status\.internal)\/v\d|^\s{0,4}"?items"?:|^error:/im;
+const MAY_BE_OURS =
+  /fleet(?:\.cattle\.io|-status\.internal)\/v\d|^kind: (?:GitRepo|HelmOp|Bundle)|^\s{0,4}"?items"?:|^error:/im;
 const OBJECT = /\b(?:apiVersion|kind|items)"?:/;
 
 /** Tells saved objects from the files that lie beside them in a folder or archive, and remembers those. */
@@ -34,7 +35,7 @@ export class FileFilter {
     try {
       await read(bytes);
     } catch (error) {
-      if (!(error instanceof BrokenInput) || head.length >= LOOK_BYTES || !isForeign(await start())) throw error;
+      if (!(error instanceof BrokenInput) || head.length >= LOOK_BYTES || !isForeign(name, await start())) throw error;
       this.note("files that cannot be read, and are not Fleet's", path);
     }
   }
@@ -61,8 +62,8 @@ export class FileFilter {
 }
 
 /** It has keys, so it is not what a crash or a failed command left of saved objects, and nothing of theirs. */
-function isForeign(whole: string): boolean {
-  return KEY.test(whole) && !SAVED.test(whole) && !MAY_BE_OURS.test(whole);
+function isForeign(name: string, whole: string): boolean {
+  return !isDumpEntry(name) && KEY.test(whole) && !SAVED.test(whole) && !MAY_BE_OURS.test(whole);
 }
 
 async function* only(chunk: Buffer): Bytes {

@@ -17,3 +17,7 @@ export function saysNothing(name: string): boolean {
 export function isArchiveName(name: string): boolean {
   return ARCHIVE.test(name);
 }
+
+export function isDumpEntry(name: string): boolean {
+  return DUMP_ENTRY.test(name);
+}

@@ -1,5 +1,5 @@
 import { Problem } from "../../functions/lib/errors.ts";
-import { isObject, type Json, type JsonObject, valueAt } from "../../functions/lib/json.ts";
+import { isObject, type Json, type JsonObject } from "../../functions/lib/json.ts";
 import type { DocumentSink } from "./document.ts";
 import type { SavedFile } from "./files.ts";
 import { BrokenInput } from "./limits.ts";
@@ -7,8 +7,6 @@ import { mistakeInMapping } from "./mistakes.ts";
 import type { Pages } from "./pages.ts";
 import { isCollection, isNarrowed, typeOfCollection } from "./steve.ts";
 import { holdsNullText, isBundleFile, isBundleList, withoutNullText } from "./support-bundle.ts";
-
-const MANIFEST = "a manifest, which has no status; save the objects from the cluster with kubectl get -o yaml";
 
 export interface ObjectSink {
   object(apiVersion: string, kind: string, object: JsonObject): void;
@@ -59,9 +57,6 @@ export class ObjectFinder implements DocumentSink {
       for (const item of items) this.item(item, line);
       if (root && isCollection(root)) this.#closeCollection(root, line);
       else this.#closeList(root ?? {}, line);
-    } else if (root && isSourceManifest(root)) {
-      if (this.#file.named) throw new BrokenInput(line, `this ${root.kind} is ${MANIFEST}`);
-      this.#file.passOver("manifests, which have no status");
     } else if (root) {
       this.#found(root, line, "");
     } else if (value !== null && value !== undefined && this.#file.named) {
@@ -118,12 +113,6 @@ export class ObjectFinder implements DocumentSink {
     if (typeof apiVersion === "string" && typeof kind === "string" && kind !== "")
       this.#sink.emptyList(apiVersion, kind);
   }
-}
-
-/** A source as it stands in git. Judged as it is, it would seem to be waiting for Fleet. */
-function isSourceManifest({ apiVersion, kind, metadata, status }: JsonObject): boolean {
-  const isSaved = status || ["uid", "resourceVersion", "generation"].some((key) => valueAt(metadata, [key]));
-  return (kind === "GitRepo" || kind === "HelmOp") && String(apiVersion).startsWith("fleet.cattle.io/") && !isSaved;
 }
 
 function itemsOf(document: JsonObject): readonly Json[] | undefined {

@@ -10,6 +10,8 @@ export class SavedObjects implements ObjectSink {
   readonly #models: Map<string, Model>;
   readonly #fields: readonly SchemaField[];
   readonly #found = new Set<Model>();
+  /** Whether all that it has kept are sources as they stand in git. Undefined while it has kept nothing. */
+  onlyManifests: boolean | undefined;
 
   constructor(models: readonly Model[], fields: readonly SchemaField[] = []) {
     this.#models = new Map(models.map((model) => [typeKey(model), model]));
@@ -19,6 +21,7 @@ export class SavedObjects implements ObjectSink {
   object(apiVersion: string, kind: string, object: JsonObject): void {
     const model = this.#modelOf(apiVersion, kind);
     if (!model) return;
+    this.onlyManifests = this.onlyManifests !== false && isSourceManifest(object);
     // Of an object that is given twice the table keeps the newer, whichever came first.
     this.#store.table(model).put(parseObject(model, object));
     for (const field of this.#fields) {
@@ -48,6 +51,11 @@ export class SavedObjects implements ObjectSink {
     if (model) this.#found.add(model);
     return model;
   }
+}
+
+function isSourceManifest({ kind, metadata, status }: JsonObject): boolean {
+  const isSaved = status || ["uid", "resourceVersion", "generation"].some((key) => valueAt(metadata, [key]));
+  return (kind === "GitRepo" || kind === "HelmOp") && !isSaved;
 }
 
 function typeKey({ group, kind }: Pick<Kind, "group" | "kind">): string {

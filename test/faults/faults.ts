@@ -95,8 +95,14 @@ export class FaultyTransport {
       // A patch that is sent again after a conflict was computed for the version that the first was locked to.
       const { preconditions, metadata = preconditions, ...rest } = JSON.parse(request.body);
       write.values = JSON.stringify({ ...rest, metadata: { ...metadata, resourceVersion: undefined } });
-      const first = this.writes.findLast(({ path, values }) => path === write.path && values === write.values);
-      write.computedFor = first?.conflicted ? first.computedFor : Number(metadata.resourceVersion);
+      // Functions that run at once can send the same values, so each conflict accounts for one resend.
+      write.lock = Number(metadata.resourceVersion);
+      const first = this.writes.findLast(
+        ({ conflicted, lock, path, values }) =>
+          conflicted && lock < write.lock && path === write.path && values === write.values,
+      );
+      if (first) first.conflicted = false;
+      write.computedFor = first?.computedFor ?? write.lock;
       const plural = request.path
         .replace(/(\/status)?(\?.*)?$/, "")
         .split("/")

@@ -1,5 +1,6 @@
 import { describe, expect, test, vi } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
+import { liveRelease } from "../../infra/sandbox/rollouts.ts";
 import * as make from "../support/objects.ts";
 import { delay } from "../support/paused-clock.ts";
 import { slicesNamed } from "../support/reconcile.ts";
@@ -371,4 +372,26 @@ test("a monitor logs a drift that lasts, once, and none that Fleet mends within 
     await admin.label(cluster, { env: "prod" });
     await delay(10 * 60_000);
     expect(installation.logs("drifted")).toMatchObject([{ kind: "ClusterGroup", name: "g" }]);
+  }));
+
+test("behind a silent watch, a cached list is never older than our own patch", () =>
+  scenario("embedded", async (admin, installation, server) => {
+    const [, bundle, deployment] = liveRelease({ workspace: "w", repo: "shop", commit: "a", clusters: ["c"] });
+    const send = server.send.bind(server);
+    // The watch of deployments is accepted, and brings nothing. The cache lags as far as it may.
+    server.send = (request) => {
+      const isWatch = /bundledeployments\?.*watch=true/.test(request.path);
+      return send(isWatch ? { ...request, path: request.path.replace("bundledeployments", "schedules") } : request);
+    };
+    await admin.create(make.fleetController("rancher/fleet:v0.16.1"), bundle, deployment);
+    await admin.patchStatus(bundle, { observedGeneration: 1 });
+    await installation.startProcess({ slices: slicesNamed("commit-label") });
+    for (const commit of ["b", "a"]) {
+      await admin.label(bundle, { "fleet.cattle.io/commit": commit });
+      await delay(10_000);
+    }
+    const patched = installation.writes[0].version;
+    const lists = server.requests.filter((path) => /bundledeployments\?labelSelector.*resourceVersion=/.test(path));
+    expect(Number(/resourceVersion=(\d+)/.exec(lists.at(-1))[1])).toBeGreaterThanOrEqual(patched);
+    expect((await admin.get(deployment)).metadata.labels["fleet.cattle.io/commit"]).toBe("a");
   }));

@@ -162,7 +162,9 @@ test("at a timeout it names the clusters that are behind, and a quorum passes wi
   });
   expect(await waiting(...fleet.flags(), "--timeout", "2s").exited).toMatchObject({
     code: 1,
-    stdout: expect.stringMatching(/^timed out, blocked: .*\n.*\n {2}! c: its agent has been silent for 35 minutes\n$/),
+    stdout: expect.stringMatching(
+      /^timed out, blocked: .*\n.*\n {2}! c: its agent has been silent for 35 minutes\n {4}next: .*\n$/,
+    ),
   });
   expect(await waiting(...fleet.flags(), "--min-clusters", "66%").exited).toMatchObject({ code: 0 });
 });

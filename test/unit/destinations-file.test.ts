@@ -25,7 +25,10 @@ describe("a mistake is refused with its key, and without a secret", () => {
     [list(`${SLACK}, selector: null`), "destinations.0.selector: it has no value"],
     [list(`${SLACK} "`).replace("}", ""), "invalid YAML near line"],
     [list(SLACK, SLACK), "destinations.1.name: an earlier one has it"],
-    [list("name: ops, type: teams"), "destinations.0.type: give one of webhook, slack, github, gitea, forgejo, gitlab"],
+    [
+      list("name: ops, type: irc"),
+      "destinations.0.type: give one of webhook, slack, teams, github, gitea, forgejo, gitlab",
+    ],
     [list("name: ops, type: slack"), "destinations.0.url: it is missing"],
     [list("name: ops, type: slack, uri: https://chat.example/hunter2"), 'destinations.0: unknown key "uri"'],
     [list("name: ops, type: slack, url:https://chat.example/hunter2"), 'put a space after "url:"'],

@@ -180,6 +180,6 @@ test("sources that one cause hits share a message, whatever their Bundles and re
   });
   expect([notices.length, new Set(notices.map(chat.grouping.keyOf)).size]).toEqual([3, 1]);
   expect(slackMessage(chatMessageOf(notices)).blocks[1].text.text).toMatch(
-    /^\*: cannot patch .* the webhook denied it$/,
+    /^\*-app: cannot patch .* the webhook denied it$/,
   );
 });

@@ -1,6 +1,6 @@
 import type { SeenVersions } from "../../../events/change-event.ts";
 import { namesOneObject, resourceName } from "../../../functions/lib/kube/kind.ts";
-import { isOlder } from "../../../functions/lib/kube/model.ts";
+import { isOlder, type Model, newest } from "../../../functions/lib/kube/model.ts";
 import { requiredInputs } from "../../../functions/lib/reconcile/availability.ts";
 import { targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
 import { readsOf } from "../../../functions/lib/reconcile/read.ts";
@@ -33,14 +33,20 @@ export function seenVersions(
 ): SeenVersions | undefined {
   const { scope, size, writtenAt } = task;
   if (size > MAX_CACHED_OBJECTS) return undefined;
+  const targets = targetsOf(slice, store, scope);
+  // What we have patched is stored ahead of its watch, and a list from before that would hide its drift.
+  const listVersion = (model: Model): string | undefined => {
+    const watched = watches.cacheVersion(model);
+    return (
+      watched && newest([watched, ...targets.flatMap((one) => (one.model === model ? one.target.resourceVersion : []))])
+    );
+  };
   const versions: SeenVersions = {};
   for (const { model, query, optional } of readsOf(slice, scope)) {
     const isTarget = slice.targets.models.includes(model);
     // For a single target, send its own version, so that the function can tell whether it has changed since.
     const version =
-      isTarget && namesOneObject(model, query)
-        ? store.table(model).get(query)?.resourceVersion
-        : watches.cacheVersion(model);
+      isTarget && namesOneObject(model, query) ? store.table(model).get(query)?.resourceVersion : listVersion(model);
     const usable = isTarget || !(optional || slice.readsLive || isOlder(version ?? "", writtenAt));
     if (version && usable) versions[resourceName(model)] = version;
   }
