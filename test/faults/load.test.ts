@@ -377,15 +377,15 @@ test("a monitor logs a drift that lasts, once, and none that Fleet mends within 
 test("behind a silent watch, a cached list is never older than our own patch", () =>
   scenario("embedded", async (admin, installation, server) => {
     const [, bundle, deployment] = liveRelease({ workspace: "w", repo: "shop", commit: "a", clusters: ["c"] });
-    const send = server.send.bind(server);
-    // The watch of deployments is accepted, and brings nothing. The cache lags as far as it may.
-    server.send = (request) => {
-      const isWatch = /bundledeployments\?.*watch=true/.test(request.path);
-      return send(isWatch ? { ...request, path: request.path.replace("bundledeployments", "schedules") } : request);
-    };
     await admin.create(make.fleetController("rancher/fleet:v0.16.1"), bundle, deployment);
     await admin.patchStatus(bundle, { observedGeneration: 1 });
     await installation.startProcess({ slices: slicesNamed("commit-label") });
+    await admin.label(deployment, { seen: "by the watch" });
+    await delay(1000);
+    // From here on, only the watch of Bundles keeps up.
+    installation.faults.someMs = () => 50_000;
+    installation.faults.strikes = (fault) =>
+      fault === "lagging watch" && server.history().at(-1).stamped.kind !== "Bundle";
     for (const commit of ["b", "a"]) {
       await admin.label(bundle, { "fleet.cattle.io/commit": commit });
       await delay(10_000);
