@@ -98,10 +98,9 @@ export class FaultyTransport {
       // Functions that run at once can send the same values, so each conflict accounts for one resend.
       write.lock = Number(metadata.resourceVersion);
       const first = this.writes.findLast(
-        ({ conflicted, lock, path, values }) =>
-          conflicted && lock < write.lock && path === write.path && values === write.values,
+        ({ resendFrom, path, values }) => resendFrom <= write.lock && path === write.path && values === write.values,
       );
-      if (first) first.conflicted = false;
+      if (first) first.resendFrom = undefined;
       write.computedFor = first?.computedFor ?? write.lock;
       const plural = request.path
         .replace(/(\/status)?(\?.*)?$/, "")
@@ -111,12 +110,14 @@ export class FaultyTransport {
         Object.assign(write, { at: performance.now(), trespasses: trespasses(plural, JSON.parse(request.body)) }),
       );
     }
-    const response = isWrite && faults.strikes("409") ? answer(409) : await this.inner.send(request);
+    const isFalseConflict = isWrite && faults.strikes("409");
+    const response = isFalseConflict ? answer(409) : await this.inner.send(request);
     if (request.path.includes("watch=true")) return { ...response, body: this.#stream(response.body, request) };
 
     const body = [];
     for await (const chunk of response.body) body.push(chunk);
-    write.conflicted = response.status === 409;
+    // After a true conflict, the resend has a later lock.
+    if (response.status === 409) write.resendFrom = write.lock + Number(!isFalseConflict);
     if (isWrite && response.status === 200) write.version = Number(JSON.parse(body.join("")).metadata.resourceVersion);
     if (faults.strikes("slow request")) await delay(faults.someMs());
     if (isWrite && faults.strikes("lost answer to a write")) throw new Unreachable("connection reset");

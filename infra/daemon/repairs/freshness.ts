@@ -2,7 +2,7 @@ import type { SeenVersions } from "../../../events/change-event.ts";
 import { namesOneObject, resourceName } from "../../../functions/lib/kube/kind.ts";
 import { isOlder, type Model, newest } from "../../../functions/lib/kube/model.ts";
 import { requiredInputs } from "../../../functions/lib/reconcile/availability.ts";
-import { targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
+import { selected, targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
 import { readsOf } from "../../../functions/lib/reconcile/read.ts";
 import { modelsOf, type RepairSlice } from "../../../functions/lib/reconcile/repair-slice.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
@@ -34,12 +34,15 @@ export function seenVersions(
   const { scope, size, writtenAt } = task;
   if (size > MAX_CACHED_OBJECTS) return undefined;
   const targets = targetsOf(slice, store, scope);
-  // What we have patched is stored ahead of its watch, and a list from before that would hide its drift.
+  // What we have patched is stored ahead of its watch, and a list from before that would hide the drift.
   const listVersion = (model: Model): string | undefined => {
     const watched = watches.cacheVersion(model);
-    return (
-      watched && newest([watched, ...targets.flatMap((one) => (one.model === model ? one.target.resourceVersion : []))])
-    );
+    const inputs = Object.values(slice.inputs).filter((input) => input.model === model);
+    const objects = [
+      ...targets.flatMap((one) => (one.model === model ? one.target : [])),
+      ...inputs.flatMap((input) => selected(input, store, targets[0])),
+    ];
+    return watched && newest([watched, ...objects.map(({ resourceVersion }) => resourceVersion)]);
   };
   const versions: SeenVersions = {};
   for (const { model, query, optional } of readsOf(slice, scope)) {
