@@ -6,12 +6,12 @@ const ARCHIVE = /\.(?:tgz|tar|tar\.gz|zip)$/i;
 
 /** Which files of a folder or archive are opened at all. */
 export function mayHoldObjects(name: string): boolean {
-  return !NOT_OURS.test(name) && (DUMP_ENTRY.test(name) || DATA_FILE.test(name) || saysNothing(name));
+  return !NOT_OURS.test(name) && (isDumpEntry(name) || DATA_FILE.test(name) || saysNothing(name));
 }
 
 /** A name without an extension could be saved objects or a Makefile, so only the content can tell. */
 export function saysNothing(name: string): boolean {
-  return !name.includes(".") && !DUMP_ENTRY.test(name);
+  return !name.includes(".") && !isDumpEntry(name);
 }
 
 export function isArchiveName(name: string): boolean {

@@ -179,8 +179,8 @@ export class RepairController implements Controller {
     const { engine, dryRun } = this.#options;
     const comparison = this.#compare(task);
     const { size, repairs, entries } = comparison;
-    // With `run`, a held or failed target needs a job too, which logs it.
     const lastedInMs = dryRun ? this.#lastedInMs(task, comparison) : 0;
+    // With `run`, a held or failed target needs a job too, which logs it.
     const dueInMs = repairs.length + entries.length > 0 ? lastedInMs : Number.POSITIVE_INFINITY;
     const found = engine.inProcess ? { dueInMs, writes: repairs.length } : this.#forFunction(task, comparison);
     const drift = { task, comparison, ...found };

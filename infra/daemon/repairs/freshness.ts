@@ -4,7 +4,7 @@ import { isOlder, type Model, newest } from "../../../functions/lib/kube/model.t
 import { requiredInputs } from "../../../functions/lib/reconcile/availability.ts";
 import { selected, targetsOf } from "../../../functions/lib/reconcile/evaluate.ts";
 import { readsOf } from "../../../functions/lib/reconcile/read.ts";
-import { modelsOf, type RepairSlice } from "../../../functions/lib/reconcile/repair-slice.ts";
+import { inputsOf, modelsOf, type RepairSlice } from "../../../functions/lib/reconcile/repair-slice.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import type { Watches } from "../../follow/watches.ts";
@@ -37,7 +37,7 @@ export function seenVersions(
   // What we have patched is stored ahead of its watch, and a list from before that would hide the drift.
   const listVersion = (model: Model): string | undefined => {
     const watched = watches.cacheVersion(model);
-    const inputs = Object.values(slice.inputs).filter((input) => input.model === model);
+    const inputs = inputsOf(slice).filter((input) => input.model === model);
     const objects = [
       ...targets.flatMap((one) => (one.model === model ? one.target : [])),
       ...inputs.flatMap((input) => selected(input, store, targets[0])),
