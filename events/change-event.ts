@@ -1,5 +1,5 @@
 import * as z from "zod";
-import { observationSchema } from "./record.ts";
+import { observationSchema, workspaceObservationSchema } from "./record.ts";
 import { type Scope, scopeSchema } from "./scope.ts";
 
 export const EVENT_SOURCE = "fleet-status";
@@ -25,18 +25,16 @@ export const changeEventSchema = z.object({
     notOlderThan: z.record(z.string(), z.string().regex(/^\d{1,20}$/)).optional(),
     /** For `rollout-record`, the sources that have drifted. A malformed list is ignored. */
     observed: z.array(observationSchema).optional().catch(undefined),
+    workspace: workspaceObservationSchema.optional().catch(undefined),
   }),
 });
 
 export type Cause = z.infer<typeof causeSchema>;
 export type ChangeEvent = z.infer<typeof changeEventSchema>;
+/** What the forwarder knows, and a function cannot read. */
+export type Seen = Pick<ChangeEvent["detail"], "notOlderThan" | "observed" | "workspace">;
 export type SeenVersions = NonNullable<ChangeEvent["detail"]["notOlderThan"]>;
 
-export function changeEvent(
-  slice: string,
-  scope: Scope,
-  cause: Cause,
-  seen?: Pick<ChangeEvent["detail"], "notOlderThan" | "observed">,
-): ChangeEvent {
+export function changeEvent(slice: string, scope: Scope, cause: Cause, seen?: Seen): ChangeEvent {
   return { source: EVENT_SOURCE, "detail-type": slice, detail: { version: 1, scope, cause, ...seen } };
 }

@@ -4,7 +4,13 @@ import { lastLiveSchema } from "./status.ts";
 // What the judge remembers between judgements. Records and events hold it, but it is not a public interface.
 // Times are in milliseconds.
 
-const timerSchema = z.object({ key: z.string(), startedAt: z.number().optional() });
+const timerSchema = z.object({
+  key: z.string(),
+  startedAt: z.number().optional(),
+  /** Only for a state that may come and go: when it first came, and when it went, while it is away. */
+  firstAt: z.number().optional(),
+  endedAt: z.number().optional(),
+});
 
 /** Content that an agent may be applying. Until Helm has ended, the agent reports nothing. */
 const attemptSchema = z.object({
@@ -74,7 +80,7 @@ export const memorySchema = followedSchema.extend({
   /** When that revision came to be wanted, if we saw it happen. */
   wantedAt: z.number().optional(),
   lastLive: lastLiveSchema.optional(),
-  /** The errors and doubts that are being timed, oldest first. */
+  /** The errors and doubts that are being timed. Those that matter most come first. */
   timers: z.array(timerSchema),
 });
 

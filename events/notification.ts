@@ -1,5 +1,6 @@
 import * as z from "zod";
-import { TRANSITION_TYPES } from "./record.ts";
+import { toldIncidentSchema } from "./incident.ts";
+import { TRANSITION_TYPES, workspaceSchema } from "./record.ts";
 import { rolloutStatusSchema } from "./status.ts";
 
 /** The `source` on a bus. Our own rules match another, so no notification can start one of our functions. */
@@ -10,7 +11,7 @@ export const notificationSchema = z.object({
   specversion: z.literal("1.0"),
   /** A repeat has the same one. */
   id: z.string(),
-  /** Such as `/namespaces/fleet-default/gitrepos/shop`. */
+  /** Such as `/namespaces/fleet-default/gitrepos/shop`, or `/namespaces/fleet-default` for a workspace. */
   source: z.string(),
   type: z.templateLiteral([`${NOTIFICATION_SOURCE}.`, z.enum(TRANSITION_TYPES)]),
   /** The revision, where there is one. */
@@ -21,7 +22,10 @@ export const notificationSchema = z.object({
   sequence: z.string().regex(/^\d{10}$/),
   rollback: z.boolean(),
   unchanged: z.boolean(),
-  data: rolloutStatusSchema,
+  data: z.union([
+    rolloutStatusSchema.extend({ incident: toldIncidentSchema.optional() }),
+    workspaceSchema.extend({ incident: toldIncidentSchema }),
+  ]),
 });
 
 /** Stored as text, and read as milliseconds. */

@@ -1,11 +1,13 @@
 import * as z from "zod";
+import { storedIncidentSchema, toldIncidentSchema } from "./incident.ts";
 import { followedSchema, memorySchema } from "./memory.ts";
 import { namespaceName, objectName } from "./scope.ts";
 import { lastLiveSchema, rolloutStatusSchema, SETBACKS, warningSchema } from "./status.ts";
 
 export const RECORD_VERSION = 2;
 
-export const TRANSITION_TYPES = [
+/** What becomes of a revision. */
+export const ROLLOUT_EVENTS = [
   "started",
   "live",
   "failed",
@@ -15,6 +17,22 @@ export const TRANSITION_TYPES = [
   "degraded",
   "recovered",
 ] as const;
+
+/** An incident that is not about a revision opens or ends: a source's, a cluster's, or that of a Bundle without a source. */
+export const INCIDENT_EVENTS = [
+  "troubled",
+  "resolved",
+  "deleted",
+  "cluster-troubled",
+  "cluster-resolved",
+  "bundle-troubled",
+  "bundle-resolved",
+] as const;
+
+export const TRANSITION_TYPES = [...ROLLOUT_EVENTS, ...INCIDENT_EVENTS] as const;
+
+/** The `kind` in the record that keeps the incidents of a workspace's clusters, and of its Bundles without a source. */
+export const WORKSPACE = "Workspace";
 
 /** A rollout's state. Unlike the verdict, it ignores the brief holds and errors of an ordinary rollout. */
 export const STATES = ["progressing", "blocked", "suspended", "failed", "live", "degraded"] as const;
@@ -49,6 +67,8 @@ export const transitionSchema = z.object({
   unchanged: z.boolean().optional(),
   /** For `failed`, `blocked` and `degraded`. */
   setback: z.enum(SETBACKS).optional(),
+  /** The incident that it opens or ends. */
+  incident: toldIncidentSchema.optional(),
   /** The status then, with its lists and messages cut short. For `superseded`, the last of the replaced revision. */
   status: storedStatusSchema,
 });
@@ -109,6 +129,7 @@ export const recordStatusSchema = storedStatusSchema.extend({
   deletedAt: time.optional(),
   /** Newest first. */
   history: z.array(historyEntrySchema),
+  incidents: z.array(storedIncidentSchema).default([]),
   transitions: z.array(transitionSchema),
   /** Our own state between writes. It is not a public interface. */
   memory: followedSchema.extend({
@@ -119,6 +140,12 @@ export const recordStatusSchema = storedStatusSchema.extend({
     toldLive: z.enum(["all", "others"]).optional(),
     /** The record was made when the rollout was already in place, and only the proof was lacking. */
     foundInPlace: z.boolean().optional(),
+    /** When the record was made, if its source was already there. A trouble from before that is no news. */
+    foundAt: time.optional(),
+    /** The source's, if they fit, so that the news of its deletion reaches the destinations that select it. */
+    labels: z.array(z.tuple([z.string(), z.string()])).optional(),
+    /** A digest of the source and its Bundles as they were judged. Whoever can read those can tell if this is current. */
+    basis: z.string().optional(),
     /** The last good revision of those that are not in the history. */
     fallback: storedLastLiveSchema.optional(),
     /** The sequence of the last transition from version 1. Until that is sent, the record may exceed its size limit. */
@@ -126,6 +153,20 @@ export const recordStatusSchema = storedStatusSchema.extend({
     /** The rate limit of writes, as a time in milliseconds. Each write moves it on by a minute. */
     paidAt: z.number(),
   }),
+});
+
+export const workspaceSchema = z.object({ kind: z.literal(WORKSPACE), namespace: z.string(), name: z.string() });
+
+const workspaceTransitionSchema = transitionSchema
+  .pick({ sequence: true, type: true, at: true, initial: true })
+  .extend({ incident: toldIncidentSchema, status: workspaceSchema });
+
+/** The `status` of a workspace's FleetRollout. */
+export const workspaceRecordSchema = workspaceSchema.extend({
+  ...recordStatusSchema.pick({ version: true, updatedAt: true, incidents: true }).shape,
+  /** Of its newest open incident, for `kubectl get`. */
+  reason: z.string(),
+  transitions: z.array(workspaceTransitionSchema),
 });
 
 const milliseconds = z.int().min(0).max(Date.UTC(9999, 0));
@@ -151,6 +192,14 @@ export const observationSchema = z.object({
   setback: z.enum(SETBACKS).nullish(),
 });
 
+/** What a watching process has seen of a workspace. A writer finds the troubles itself, but cannot time them. */
+export const workspaceObservationSchema = z.object({
+  /** It saw one of the troubles begin. */
+  sawBegin: z.boolean(),
+  /** The joined digests of the Bundles whose trouble has lasted. */
+  lasted: z.string(),
+});
+
 /** A transition that could not be told within this time is given up. */
 export const MAX_OWED_MS = 24 * 60 * 60_000;
 
@@ -162,15 +211,20 @@ export function lastOutcome(transitions: readonly Transition[]): Transition | un
   return transitions.findLast(isOutcome);
 }
 
-export function isOutcome({ type }: Transition): boolean {
+export function isOutcome({ type }: AnyTransition): boolean {
   return type === "recovered" || STATES.some((state) => state === type);
 }
 
-export function isSetback(transition: Transition | undefined): boolean {
+/** It is about a revision, and so is a source's. */
+export function isRolloutEvent(transition: AnyTransition): transition is Transition {
+  return transition.status.kind !== WORKSPACE && ROLLOUT_EVENTS.some((type) => type === transition.type);
+}
+
+export function isSetback(transition: AnyTransition | undefined): boolean {
   return ["failed", "blocked", "degraded"].includes(transition?.type ?? "");
 }
 
-export function lastSequence(status: Pick<RecordStatus, "transitions"> | undefined): number {
+export function lastSequence(status: Pick<Journal, "transitions"> | undefined): number {
   return status?.transitions.at(-1)?.sequence ?? 0;
 }
 
@@ -186,6 +240,14 @@ export function wentLive({ outcome, liveClusters }: HistoryEntry): boolean {
 
 export type TransitionType = (typeof TRANSITION_TYPES)[number];
 export type Transition = z.infer<typeof transitionSchema>;
+export type WorkspaceTransition = z.infer<typeof workspaceTransitionSchema>;
+export type AnyTransition = Transition | WorkspaceTransition;
+export type WorkspaceRecord = z.infer<typeof workspaceRecordSchema>;
+export type WorkspaceObservation = z.infer<typeof workspaceObservationSchema>;
+/** What the records of sources and of workspaces have in common. */
+export type Journal = Pick<RecordStatus, "updatedAt" | "incidents"> & {
+  readonly transitions: readonly AnyTransition[];
+};
 export type State = (typeof STATES)[number];
 export type HistoryEntry = z.infer<typeof historyEntrySchema>;
 export type RecordStatus = z.infer<typeof recordStatusSchema>;

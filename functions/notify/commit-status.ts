@@ -1,9 +1,9 @@
 import { hash } from "node:crypto";
 import * as z from "zod";
 import type { Transition, TransitionType } from "../../events/record.ts";
-import { parseRepository, type Repository } from "../lib/fleet/repository.ts";
+import { formatRepository, parseRepository, type Repository } from "../lib/fleet/repository.ts";
 import { originText } from "../lib/judge/past.ts";
-import { type Commit, type Notice, type Provider, Undelivered } from "./destination.ts";
+import { aboutRollout, type Commit, type Provider, type RolloutNotice, Undelivered } from "./destination.ts";
 import { address, common, link, oneOrMore, trimmed } from "./fields.ts";
 import { type Answer, type Meanings, statusText } from "./http.ts";
 import { commitOf, countsText, laterNotices, lateText, TEST_STATUS } from "./wording.ts";
@@ -14,6 +14,7 @@ const MAX_DESCRIPTION_CHARS = 140;
 const MAX_URL_CHARS = 255;
 /** Stands in for `*` while a pattern is read as an address. */
 const STAR = "0star0";
+const NO_COMMIT = hash("sha1", "no such commit");
 
 /** What breaks after a commit went live is seldom that commit's fault. */
 const EVENTS: readonly TransitionType[] = ["started", "live", "failed", "blocked", "suspended", "superseded"];
@@ -109,11 +110,11 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
       ?.pathname.match(/^\/(.+\/)api\/v\d+$/)?.[1]
       ?.toLowerCase() ?? "";
 
-  const projectOf = (repository: Repository): string | undefined => {
+  const projectOf = (repository: Repository, patterns = keys.repositories): string | undefined => {
     const overHttp = repository.transport === "http";
     if (overHttp && !repository.path.startsWith(root)) return undefined;
     const project = overHttp ? repository.path.slice(root.length) : repository.path;
-    const isListed = keys.repositories.some(
+    const isListed = patterns.some(
       ({ server, path }) =>
         server.hostname === repository.hostname &&
         (server.transport !== repository.transport || server.port === repository.port) &&
@@ -133,15 +134,28 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
     return url && url.length <= MAX_URL_CHARS ? url : undefined;
   };
 
+  const postTest = (
+    place: Pick<CommitStatus, "project" | "sha">,
+    state: State,
+    signal: AbortSignal,
+  ): Promise<Answer> => {
+    const status = { branch: undefined, context: `${keys.context}/test`, description: "a test message" };
+    return forge.post({ ...place, ...status, url: urlOf(TEST_STATUS), state }, signal);
+  };
+
   return {
     events: EVENTS,
     pace: forge.pace,
     throttledMs: forge.throttledMs,
-    wants: (notice) => placeOf(commitOf(notice)) !== undefined && changesStatus(notice) && !isReplaced(notice),
-    async send([notice], signal) {
-      const { transition, source } = notice;
-      const place = placeOf(commitOf(notice));
+    wants(any) {
+      const notice = aboutRollout(any);
+      return !!notice && placeOf(commitOf(notice)) !== undefined && changesStatus(notice) && !isReplaced(notice);
+    },
+    async send([any], signal) {
+      const notice = aboutRollout(any);
+      const place = notice && placeOf(commitOf(notice));
       if (!place) throw new Undelivered("refused", "the repository is not listed");
+      const { transition, source } = notice;
       const branch = (!source?.pin && source?.branch) || undefined;
       const context = contextOf(keys.context, transition);
       const description = [descriptionOf(transition), lateText(transition)]
@@ -154,8 +168,21 @@ export function commitStatuses(keys: ForgeKeys, api: string, forge: Forge): Prov
     async test(signal, commit) {
       const place = placeOf(commit);
       if (!place) return `${statusText(await forge.check(signal))}; the credential works, and no status was posted`;
-      const status = { branch: undefined, context: `${keys.context}/test`, description: "a test message" };
-      return statusText(await forge.post({ ...place, ...status, url: urlOf(TEST_STATUS), state: "success" }, signal));
+      return statusText(await postTest(place, "success", signal));
+    },
+    repositories: {
+      patterns: keys.repositories.map((one) => ({
+        text: formatRepository(one.server).replaceAll(STAR, "*"),
+        covers: (repository) => projectOf(repository, [one]) !== undefined,
+      })),
+      // A server checks the credential before it looks for the commit, so only one that may write is told that there is none.
+      async checkWrite(repository, signal) {
+        await postTest({ project: projectOf(repository) ?? "", sha: NO_COMMIT }, "pending", signal).catch(
+          (error: unknown) => {
+            if (!(error instanceof Undelivered && error.obstacle === "refused")) throw error;
+          },
+        );
+      },
     },
   };
 }
@@ -169,14 +196,14 @@ function stateOf({ type, status, setback = "rollout" }: Transition): State {
 }
 
 /** A commit shows one status, so after an outage only its last is posted. */
-function isReplaced(notice: Notice): boolean {
+function isReplaced(notice: RolloutNotice): boolean {
   const { revision } = notice.transition.status;
   return laterNotices(notice).some(
     (one) => one.transition.status.revision === revision && EVENTS.includes(one.transition.type) && changesStatus(one),
   );
 }
 
-function changesStatus({ transition, earlier }: Notice): boolean {
+function changesStatus({ transition, earlier }: RolloutNotice): boolean {
   if (transition.type !== "superseded") return true;
   // A commit that has its outcome keeps it. One that is pending would stay so for good.
   const last = earlier.at(-1);

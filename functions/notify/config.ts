@@ -27,13 +27,13 @@ const destinationSchema = z
   .discriminatedUnion("type", [webhook, slack, teams, github, gitea, gitlab, eventbridge])
   .transform(
     ({ name, type, workspaces, selector = [], provider, events = provider.events }): Omit<Destination, "seal"> => {
+      const selects: Destination["selects"] = (namespace, labels) =>
+        (workspaces?.includes(namespace) ?? true) && (labels ? matches(selector, labels) : selector.length === 0);
       const wants = (notice: Notice): boolean =>
         events.includes(notice.transition.type) &&
-        (workspaces?.includes(notice.transition.status.namespace) ?? true) &&
-        // The labels of a deleted source are unknown, and its news may be another team's.
-        (notice.source ? matches(selector, notice.source.labels) : selector.length === 0) &&
+        selects(notice.transition.status.namespace, notice.labels) &&
         (provider.wants?.(notice) ?? true);
-      return { ...provider, name, type, wants };
+      return { ...provider, name, type, workspaces, selects, wants };
     },
   );
 

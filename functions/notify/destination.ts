@@ -1,19 +1,30 @@
-import type { Transition, TransitionType } from "../../events/record.ts";
+import { type AnyTransition, isRolloutEvent, type Transition, type TransitionType } from "../../events/record.ts";
 import type { NonEmpty } from "../lib/collections.ts";
 import { Problem } from "../lib/errors.ts";
 import type { Repository } from "../lib/fleet/repository.ts";
 import type { Source } from "../lib/fleet/source.ts";
+import type { Labels } from "../lib/kube/fields.ts";
 
-/** One transition of one source, with what a destination needs to tell of it. */
-export interface Notice {
+/** One transition of one record, with what a destination needs to tell of it. */
+export interface Notice<T extends AnyTransition = AnyTransition> {
   /** The same each time that it is sent. */
   readonly id: string;
-  readonly transition: Transition;
+  readonly transition: T;
   /** The record's other transitions, oldest first. */
-  readonly earlier: readonly Transition[];
-  readonly later: readonly Transition[];
-  /** Undefined once it has been deleted. */
+  readonly earlier: readonly T[];
+  readonly later: readonly T[];
+  /** Undefined for a workspace, and once the source has been deleted. */
   readonly source: Source | undefined;
+  /** The source's, also after that if its record has them. */
+  readonly labels: Labels | undefined;
+}
+
+export type RolloutNotice = Notice<Transition>;
+
+/** The notice among those about revisions only. Undefined if it is about an incident instead. */
+export function aboutRollout({ transition, earlier, later, ...rest }: Notice): RolloutNotice | undefined {
+  if (!isRolloutEvent(transition)) return undefined;
+  return { ...rest, transition, earlier: earlier.filter(isRolloutEvent), later: later.filter(isRolloutEvent) };
 }
 
 export interface Commit {
@@ -37,12 +48,25 @@ export interface Provider {
   send(notices: NonEmpty<Notice>, signal: AbortSignal): Promise<void>;
   /** Sends something harmless, and returns what the service answered. */
   test(signal: AbortSignal, commit?: Commit): Promise<string>;
+  /** Only for commit statuses. */
+  readonly repositories?: Repositories;
+}
+
+/** The repositories that a destination lists. */
+export interface Repositories {
+  /** Such as `github.com/acme/*`, each with a test of whether it covers a repository. */
+  readonly patterns: readonly { readonly text: string; covers(repository: Repository): boolean }[];
+  /** Resolves if the credential may write the repository's statuses, and writes none. */
+  checkWrite(repository: Repository, signal: AbortSignal): Promise<void>;
 }
 
 /** A provider, with the name and the filters that the file gives it. */
 export interface Destination extends Omit<Provider, "events" | "wants"> {
   readonly name: string;
   readonly type: string;
+  readonly workspaces: readonly string[] | undefined;
+  /** Whether its `workspaces` and `selector` take a source. Without labels, no selector does. */
+  selects(namespace: string, labels: Labels | undefined): boolean;
   wants(notice: Notice): boolean;
   /** Signs a text, so that whoever may edit a record cannot speak for the destination. */
   seal(text: string): string;

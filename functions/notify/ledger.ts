@@ -12,7 +12,7 @@ export function notifiedOf(record: FleetRollout): Notified {
   let notified = parsed.get(record);
   if (!notified) {
     const { data } = notifiedSchema.safeParse(record.notified);
-    notified = data && record.status && data.routed <= lastSequence(record.status) ? data : NOTHING;
+    notified = data && record.journal && data.routed <= lastSequence(record.journal) ? data : NOTHING;
     parsed.set(record, notified);
   }
   return notified;
@@ -25,13 +25,13 @@ export function isInUse(records: readonly FleetRollout[]): boolean {
 
 /** It has a transition that has not been matched against the destinations. */
 export function isUnrouted(record: FleetRollout): boolean {
-  return notifiedOf(record).routed < lastSequence(record.status);
+  return notifiedOf(record).routed < lastSequence(record.journal);
 }
 
 /** It has something to route or to send. */
 export function hasWork(record: FleetRollout): boolean {
   const { sequence, destinations } = notifiedOf(record);
-  return sequence < lastSequence(record.status) || isUnrouted(record) || destinations.some(({ owed }) => owed);
+  return sequence < lastSequence(record.journal) || isUnrouted(record) || destinations.some(({ owed }) => owed);
 }
 
 export function deliveryOf(record: FleetRollout, destination: string): Delivery | undefined {
@@ -52,6 +52,6 @@ export function withDelivery(record: FleetRollout, delivery: Delivery): Notified
 }
 
 /** When the first transition from `sequence` on was recorded. */
-export function recordedAt({ status }: FleetRollout, sequence: number): number {
-  return Date.parse(status?.transitions.find((one) => one.sequence >= sequence)?.at ?? "");
+export function recordedAt({ journal }: FleetRollout, sequence: number): number {
+  return Date.parse(journal?.transitions.find((one) => one.sequence >= sequence)?.at ?? "");
 }

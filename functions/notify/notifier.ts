@@ -54,7 +54,7 @@ export class Notifier {
   async route(): Promise<void> {
     const { records, configuration, log } = this.#options;
     // The records before the file: a transition is then never matched against a file that is older than itself.
-    const all = records.all().filter(({ status }) => status);
+    const all = records.all().filter(({ journal }) => journal);
     const { destinations, changedAt } = await configuration();
     const queues = unverifiedQueues(all);
     const earlier = new Map([...this.#audience].map(([{ name }, addedAt]) => [name, addedAt]));
@@ -78,7 +78,7 @@ export class Notifier {
         (this.#routedAt.get(record) ?? 0) < now - ROUTE_AGAIN_MS &&
         (hasWork(record) ||
           hasFuturePause(record, now) ||
-          recordedAt(record, lastSequence(record.status)) >= lookBackTo),
+          recordedAt(record, lastSequence(record.journal)) >= lookBackTo),
     );
     // A new destination is noted in one record at once, so that the next process knows when it was added.
     const noted = destinations.filter((one) => queues.get(one.name)?.addedAt !== audience.get(one));
@@ -115,7 +115,7 @@ export class Notifier {
     if (stopping.aborted || records.retryAt(seen) > Date.now()) return;
     const source = await records.sourceOf(seen);
     const after = await records.edit(seen, (now) => {
-      const last = Math.min(lastSequence(seen.status), lastSequence(now.status));
+      const last = Math.min(lastSequence(seen.journal), lastSequence(now.journal));
       return routed(now, { ...routing, source, last });
     });
     if (after) this.#routedAt.set(seen, Date.now());

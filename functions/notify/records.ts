@@ -144,7 +144,7 @@ export class Records {
       const tries = conflicts + failures;
       try {
         const record = tries === 0 ? this.#table.get(planned) : await this.#read(planned);
-        if (!record?.status || record.uid !== planned.uid) return undefined;
+        if (!record?.journal || record.uid !== planned.uid) return undefined;
         const changed = change(record);
         if (changed?.drops?.length) drops = changed.drops;
         const stored = changed ? await this.#write(record, changed.notified) : record;

@@ -188,7 +188,8 @@ export class Round {
     const outcome = !failure ? "sent" : retryOf(message[0].debt.owed, failure, 0) ? "failed" : "dropped";
 
     const [{ id, transition }] = notices;
-    const { kind, namespace, name, revision } = transition.status;
+    const { kind, namespace, name } = transition.status;
+    const revision = "revision" in transition.status ? transition.status.revision : undefined;
     log(LEVELS[outcome], `notification ${outcome}`, {
       destination: destination.name,
       ...{ id, type: transition.type, kind, namespace, name, revision, sources: notices.length },

@@ -1,6 +1,6 @@
 import { hash } from "node:crypto";
 import { type Delivery, MAX_DESTINATIONS, type Notified } from "../../events/notification.ts";
-import { MAX_OWED_MS, type RecordStatus, type Transition } from "../../events/record.ts";
+import { type AnyTransition, MAX_OWED_MS } from "../../events/record.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import type { Destination, Notice } from "./destination.ts";
@@ -25,28 +25,25 @@ export interface Drop {
 /** The record's transitions from `first` to `last` that the destination wants. */
 export function noticesFor(
   destination: Destination,
-  { status }: FleetRollout,
+  record: FleetRollout,
   source: Source | undefined,
   [first, last]: readonly [number, number],
 ): Notice[] {
-  const all = status?.transitions ?? [];
+  const all = record.journal?.transitions ?? [];
+  const recorded = record.status?.memory.labels;
+  const labels = source?.labels ?? (recorded && Object.fromEntries(recorded));
   return all
     .flatMap((transition, index) => {
-      if (!status || transition.sequence < first || transition.sequence > last) return [];
-      return {
-        id: idOf(status, transition),
-        transition,
-        source,
-        earlier: all.slice(0, index),
-        later: all.slice(index + 1),
-      };
+      if (transition.sequence < first || transition.sequence > last) return [];
+      const [earlier, later] = [all.slice(0, index), all.slice(index + 1)];
+      return { id: idOf(record, transition), transition, source, labels, earlier, later };
     })
     .filter(destination.wants);
 }
 
 /** The time keeps ids unique when a record is made again. A transition from version 1 keeps the id that it had. */
-function idOf({ kind, namespace, name, uid, memory }: RecordStatus, { sequence, at }: Transition): string {
-  const source = sequence <= (memory.migratedAt ?? 0) ? uid : `${kind} ${namespace} ${name}`;
+function idOf({ status }: FleetRollout, { sequence, at, status: { kind, namespace, name } }: AnyTransition): string {
+  const source = sequence <= (status?.memory.migratedAt ?? 0) ? status?.uid : `${kind} ${namespace} ${name}`;
   return hash("sha256", `${source} ${sequence} ${at}`).slice(0, 32);
 }
 
@@ -69,8 +66,8 @@ export function isNew(addedAt: number): boolean {
 }
 
 /** A record is bounded, so a long outage of a busy source pushes its oldest transitions out. */
-export function overflowOf({ status }: FleetRollout, destination: string, sequence: number): Drop[] {
-  const transitions = (status?.transitions[0]?.sequence ?? 0) - sequence;
+export function overflowOf({ journal }: FleetRollout, destination: string, sequence: number): Drop[] {
+  const transitions = (journal?.transitions[0]?.sequence ?? 0) - sequence;
   return transitions > 0 ? [{ destination, transitions, reason: "the record no longer holds them" }] : [];
 }
 
@@ -131,7 +128,7 @@ function owedNow(
   if (expired > 0) drops.push({ destination: name, transitions: expired, reason: "it was owed for a day" });
   if (!stored?.owed) return owedFor(destination, next);
   drops.push(...overflowOf(record, name, stored.owed.sequence));
-  if (!next && !routing.source && expired === 0)
+  if (!next && record.status && !routing.source && expired === 0)
     drops.push({ destination: name, transitions: 1, reason: "its source is gone" });
   if (!next || next.transition.sequence === stored.owed.sequence) return next && stored.owed;
   // The message that takes its place keeps its turn, and has not been refused.

@@ -1,4 +1,4 @@
-import { isSetback } from "../../events/record.ts";
+import { type AnyTransition, isSetback } from "../../events/record.ts";
 import { groupBy } from "../lib/collections.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import { byBytes } from "../lib/json.ts";
@@ -12,6 +12,10 @@ export interface Item {
   readonly source: Source | undefined;
 }
 
+function isBadNews(transition: AnyTransition | undefined): boolean {
+  return isSetback(transition) || (transition?.incident !== undefined && transition.incident.endedAt === undefined);
+}
+
 function repositoryOf(source: Source | undefined): string {
   return source?.repo ?? "";
 }
@@ -23,7 +27,7 @@ function repositoryOf(source: Source | undefined): string {
 export function inTurns(items: readonly Item[], last: Source | undefined): Item[] {
   const ranked = items.map((item) => {
     const { record, owed } = item.debt;
-    const isUrgent = isSetback(record.status?.transitions.at(-1));
+    const isUrgent = isBadNews(record.journal?.transitions.at(-1));
     return { item, isUrgent, failures: owed.failures, at: recordedAt(record, owed.sequence), key: refKey(record) };
   });
   // The message with the fewest failed tries goes first, so that one which always fails holds up no other.

@@ -1,7 +1,8 @@
-import type { Transition } from "../../events/record.ts";
+import ms from "ms";
+import type { AnyTransition } from "../../events/record.ts";
 import type { RolloutStatus } from "../../events/status.ts";
 import { parseRepository } from "../lib/fleet/repository.ts";
-import type { Commit, Notice } from "./destination.ts";
+import type { Commit, RolloutNotice } from "./destination.ts";
 
 const LATE_MS = 2 * 60_000;
 
@@ -16,13 +17,16 @@ export const TEST_STATUS: RolloutStatus = {
 };
 
 /** Undefined for a chart version, a tag, and an address that is not plainly one repository's. */
-export function commitOf({ source, transition }: Notice, sha = transition.status.revision ?? ""): Commit | undefined {
+export function commitOf(
+  { source, transition }: RolloutNotice,
+  sha = transition.status.revision ?? "",
+): Commit | undefined {
   const repository = source?.kind === "GitRepo" && COMMIT_HASH.test(sha) ? parseRepository(source.repo) : undefined;
   return repository && repository.transport !== "file" ? { repository, sha } : undefined;
 }
 
 /** The notices of the same record that come after this one. */
-export function laterNotices({ transition, earlier, later, ...notice }: Notice): Notice[] {
+export function laterNotices({ transition, earlier, later, ...notice }: RolloutNotice): RolloutNotice[] {
   const all = [...earlier, transition, ...later];
   return later.map((one, index) => ({
     ...notice,
@@ -33,7 +37,7 @@ export function laterNotices({ transition, earlier, later, ...notice }: Notice):
 }
 
 /** Such as `at 2026-05-01 12:04 UTC`, for a message that a reader would otherwise take for the present. */
-export function lateText({ at }: Transition): string | undefined {
+export function lateText({ at }: AnyTransition): string | undefined {
   return Date.parse(at) < Date.now() - LATE_MS ? `at ${at.slice(0, 16).replace("T", " ")} UTC` : undefined;
 }
 
@@ -46,4 +50,11 @@ export function countsText({ liveClusters, targetedClusters, suspendedClusters }
   if (liveClusters === null || targetedClusters === 0) return "";
   const suspended = suspendedClusters > 0 ? `; ${suspendedClusters} suspended` : "";
   return `live on ${liveClusters} of ${targetedClusters}${suspended}`;
+}
+
+/** How long an incident lasted, or that it has come back. */
+export function incidentText({ incident }: AnyTransition): string | undefined {
+  if (!incident?.endedAt)
+    return incident?.recurring ? "it keeps coming back, so you next hear when it has stayed away" : undefined;
+  return `the trouble lasted ${ms(Date.parse(incident.endedAt) - Date.parse(incident.startedAt), { long: true })}`;
 }

@@ -1,5 +1,6 @@
 import {
   type HistoryEntry,
+  isRolloutEvent,
   lastOutcome,
   lastSequence,
   latestOf,
@@ -10,34 +11,40 @@ import {
 } from "../../events/record.ts";
 import { type RolloutStatus, rolloutStatusSchema } from "../../events/status.ts";
 import { shortCommit } from "../lib/judge/finding.ts";
-import { abridgedStatus, revisionsIn } from "../lib/record/abridge.ts";
+import { abridgedStatus, revisionsIn, sizeOf } from "../lib/record/abridge.ts";
 import type { FleetRollout } from "../lib/record/fleet-rollout.ts";
 import { msOf, timeOf } from "../lib/record/time.ts";
+import { withDeletion } from "./deletion.ts";
 import { FAILED_JOB, inState, withContent, withNew } from "./history.ts";
 import { lastGoodIn, withCrashes } from "./last-good.ts";
 import type { Look } from "./look.ts";
 import { paidAt, writeAt } from "./pace.ts";
+import { SourceIncidents } from "./source-incidents.ts";
 import { nextState, type Past } from "./state.ts";
 import { type Times, timesOf } from "./times.ts";
-import { hasEnded, outcomeOf, repeats, type Step, wasFound } from "./transitions.ts";
+import { hasEnded, numbered, outcomeOf, repeats, type Step, wasFound } from "./transitions.ts";
 
 const NEW_SOURCE_MS = 5 * 60_000;
+const MAX_LABEL_BYTES = 1000;
 
-export interface Plan {
+export interface Plan<Status = RecordStatus> {
   /** Before it is cut to its size. */
-  readonly next: RecordStatus;
+  readonly next: Status;
   /** Nothing of the stored record goes on, so its sequence starts again. */
   readonly afresh: boolean;
   /** When `next` is to be written; infinite if it says nothing new. */
   readonly writeAt: number;
+  /** When time alone will make another plan. */
+  readonly recheckAt: number;
 }
 
-/** What is stored, or can still be read of a malformed record. */
+/** What is stored, or can still be read of a malformed record. `transitions` has only those about revisions. */
 interface Before extends Pick<RecordStatus, "history" | "lastLive" | "transitions"> {
   readonly stored: RecordStatus | undefined;
   readonly revisions: string[];
   /** There is nothing to go on from, and nobody saw the present rollout begin. */
   readonly found: boolean;
+  readonly foundAt: string | undefined;
 }
 
 /** Which rollout a look is about. */
@@ -57,21 +64,36 @@ export function compute(
   observed: Observation | undefined,
   now: number,
 ): Plan {
-  const { status: stored, past: { history = [], lastLive = null, transitions = [] } = {} } = record ?? {};
+  const { status: stored, past: { history = [], incidents: earlier = [], lastLive = null, transitions = [] } = {} } =
+    record ?? {};
   const times = timesOf(look, stored, observed, now);
-  const afresh = !stored && transitions.length === 0;
+  const found =
+    transitions.length === 0 && (isRestored(look, now) || (record ? !stored : !isFirstRollout(look, times, now)));
   const before: Before = {
-    ...{ stored, history, lastLive, transitions },
+    ...{ stored, history, lastLive, found },
+    transitions: transitions.filter(isRolloutEvent),
     revisions: stored?.memory.revisions ?? revisionsIn(history),
-    found:
-      transitions.length === 0 && (isRestored(look, now) || (record ? !stored : !isFirstRollout(look, times, now))),
+    foundAt: found ? timeOf(now) : stored?.memory.foundAt,
   };
-  // What goes with a source that is being deleted is no news. It only stops being live.
-  const next = stored && look.source.deleting ? withStatus(stored, look, now) : nextRecord(before, look, times, now);
+  const incidents = new SourceIncidents(earlier, look, before.foundAt, now);
+
+  let next: RecordStatus;
+  // All that goes with a source that is being deleted is part of that one piece of news.
+  if (stored && look.source.deleting) next = withDeletion(withStatus(stored, look, now), false, now);
+  else {
+    const { steps, ...remembered } = nextRecord(before, look, times, incidents, now);
+    const added = numbered(steps, lastSequence(record?.past), now);
+    next = withStatus(
+      { ...remembered, incidents: [...incidents.all], transitions: [...transitions, ...added] },
+      look,
+      now,
+    );
+  }
   return {
     next: { ...next, memory: { ...next.memory, paidAt: paidAt(stored, next, now) } },
-    afresh,
+    afresh: !stored && transitions.length === 0,
     writeAt: writeAt(stored, next, now),
+    recheckAt: incidents.dueAt,
   };
 }
 
@@ -95,15 +117,22 @@ function isInPlace({ held, memory, status }: Look): boolean {
   return held?.revision === revision && !memory.parts?.length && targetedClusters > 0 && health === "progressing";
 }
 
-function nextRecord(before: Before, look: Look, times: Times, now: number): RecordStatus {
+function nextRecord(
+  before: Before,
+  look: Look,
+  times: Times,
+  incidents: SourceIncidents,
+  now: number,
+): Omit<Remembered, "incidents" | "transitions"> & { readonly steps: Step[] } {
   const { stored, transitions, revisions } = before;
   const [judged, at] = [abridgedStatus(look.status), timeOf(now)];
+  const { isHeld } = incidents;
   const place = placeOf(before, look, judged.revision, times, at);
-  const [current, ...older] = place.history;
+  const [current, ...older] = withCrashes(place.history, look, isHeld);
 
   const past: Past = { ...(place.begins ? BEGUN : pastOf(before)), rolloutLive: liveOn(current) };
   const { setback } = times;
-  const state = nextState(past, judged, setback);
+  const state = nextState(past, judged, setback, isHeld);
   const changedAt = state === "progressing" ? place.wantedAt : timeOf(times.changedAt);
   const entry = current && updated(current, inState(current, { state, status: judged, setback, changedAt }), at);
   const history = entry ? [entry, ...older] : [];
@@ -116,17 +145,18 @@ function nextRecord(before: Before, look: Look, times: Times, now: number): Reco
 
   const status = { ...judged, lastLive };
   const outcome = outcomeOf(past, state, status, setback, lastOutcome(transitions));
-  const steps = stepsOf(before, place, outcome && { type: outcome, setback }, status);
+  const incident = incidents.ofRevision({ state, setback, entry, changedAt: times.changedAt });
+  const steps = [
+    ...stepsOf(before, place, outcome && { type: outcome, setback, incident }, status),
+    ...incidents.others().map((step) => ({ ...step, status })),
+  ];
   const { revision: _, wantedAt: __, lastLive: ___, ...followed } = look.memory;
-  const remembered: Remembered = {
+  return {
     lastLive,
     state,
     stateSince: place.begins || state !== past.state ? changedAt : stored?.stateSince,
     history,
-    transitions: [
-      ...transitions,
-      ...steps.map((step, index) => ({ sequence: lastSequence(before) + index + 1, at, ...step })),
-    ],
+    steps,
     memory: {
       ...followed,
       revisions: judged.revision === null ? revisions : [...new Set([...revisions, shortCommit(judged.revision)])],
@@ -134,28 +164,28 @@ function nextRecord(before: Before, look: Look, times: Times, now: number): Reco
       foundInPlace:
         (before.found ? isInPlace(look) || isRestored(look, now) : !place.begins && stored?.memory.foundInPlace) ||
         undefined,
+      foundAt: before.foundAt,
       fallback,
       migratedAt: stored?.memory.migratedAt,
       paidAt: 0,
     },
   };
-  return withStatus(remembered, look, now, judged);
 }
 
-type Remembered = Pick<RecordStatus, "lastLive" | "state" | "stateSince" | "history" | "transitions" | "memory">;
+type Remembered = Pick<
+  RecordStatus,
+  "lastLive" | "state" | "stateSince" | "history" | "incidents" | "transitions" | "memory"
+>;
 
 /** What we remember, with the source's present status. */
-function withStatus(
-  remembered: Remembered,
-  { source, status }: Look,
-  now: number,
-  judged = abridgedStatus(status),
-): RecordStatus {
+function withStatus(remembered: Remembered, { source, status, basis }: Look, now: number): RecordStatus {
+  const [judged, labels] = [abridgedStatus(status), Object.entries(source.labels)];
   const { verdict, revision, liveClusters, targetedClusters } = judged;
   return {
     ...remembered,
     ...judged,
     lastLive: remembered.lastLive,
+    memory: { ...remembered.memory, basis, labels: sizeOf(labels) <= MAX_LABEL_BYTES ? labels : undefined },
     version: RECORD_VERSION,
     uid: source.uid,
     resourceVersion: source.resourceVersion,
@@ -184,7 +214,7 @@ function placeOf(before: Before, look: Look, revision: string | null, times: Tim
   }
   if (held) history = withContent(history, held.revision, held.content);
   if (jobFailure && revision) history = withContent(history, revision, FAILED_JOB + jobFailure);
-  return { history: withCrashes(history, look), begins, wantedAt, rollback };
+  return { history, begins, wantedAt, rollback };
 }
 
 function whatBegins(newest: HistoryEntry | undefined, revision: string | null, look: Look): Place["begins"] {
@@ -210,7 +240,7 @@ function isNewContent(entry: HistoryEntry, { held, jobFailure, memory }: Look): 
 function stepsOf(
   before: Before,
   { begins, history: [entry], rollback }: Place,
-  outcome: Pick<Step, "type" | "setback"> | undefined,
+  outcome: Pick<Step, "type" | "setback" | "incident"> | undefined,
   status: RolloutStatus,
 ): Step[] {
   const { stored, history, transitions, found } = before;

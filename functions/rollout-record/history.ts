@@ -59,6 +59,7 @@ export function inState(entry: HistoryEntry, outlook: Outlook): HistoryEntry {
   const { state, status, changedAt } = outlook;
   const { verdict, liveElsewhere, liveClusters, targetedClusters, troubleBeganWith, troubleMayHaveBegunWith } = status;
   if (verdict === "live" || liveElsewhere) {
+    if (state === "degraded") return entry;
     const isPartial = liveElsewhere && entry.outcome !== "live";
     return {
       ...entry,

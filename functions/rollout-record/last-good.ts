@@ -18,7 +18,11 @@ export function lastGoodIn(history: readonly HistoryEntry[]): LastLive | undefin
  * Marks the rollouts whose workloads have broken soon after they went live, and clears the mark on recovery. This goes
  * by what the Bundles hold, which is not the newest rollout while a Job runs or after one has failed.
  */
-export function withCrashes(history: readonly HistoryEntry[], { held, crash, status }: Look): HistoryEntry[] {
+export function withCrashes(
+  history: readonly HistoryEntry[],
+  { held, crash, status }: Look,
+  keepsBreaking: boolean,
+): HistoryEntry[] {
   const index = history.findIndex(
     (one) => latestOf(one) === held?.revision && (one.content ?? held.content) === held.content,
   );
@@ -27,7 +31,7 @@ export function withCrashes(history: readonly HistoryEntry[], { held, crash, sta
   if (!crash) {
     // It can also go live after the next commit is wanted, before that has reached the Bundles.
     const late = index > 0 && held?.isLive && entry.outcome !== "live" ? LIVE : {};
-    const hasRecovered = !status.warnings.some(({ type }) => type === "not-ready");
+    const hasRecovered = !keepsBreaking && !status.warnings.some(({ type }) => type === "not-ready");
     return history.with(index, { ...entry, ...late, passedOver: hasRecovered ? undefined : entry.passedOver });
   }
 

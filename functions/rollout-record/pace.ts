@@ -1,7 +1,8 @@
+import { isOpen } from "../../events/incident.ts";
 import { lastSequence, type RecordStatus } from "../../events/record.ts";
 
 const FREE_WRITES = 4;
-const WRITE_MS = 60_000;
+export const WRITE_MS = 60_000;
 /** No run of writes leaves a larger debt, so one that seems larger comes from a wrong clock. */
 const MAX_DEBT_MS = 10 * WRITE_MS;
 
@@ -34,17 +35,21 @@ export function detailsIn(status: RecordStatus): string {
       fleetReady,
       clusters,
       suspendedClusters,
-      memory.timers.length > 0,
+      memory.timers.some(({ endedAt }) => endedAt === undefined),
+      memory.basis,
       status.history[0]?.latest,
     ],
     behind.map(({ name }) => name),
+    status.incidents.filter(isOpen).map(({ type, wellSince }) => [type, wellSince]),
     warnings.map(({ type, health, cause }) => [type, health, cause]),
   ]);
 }
 
-/** A rollout begins, or goes live. */
+/** A rollout begins or goes live, or the source is deleted. */
 function isMilestone(stored: RecordStatus, next: RecordStatus): boolean {
-  const begins = next.transitions.some(({ type, sequence }) => type === "started" && sequence > lastSequence(stored));
+  const begins = next.transitions.some(
+    ({ type, sequence }) => (type === "started" || type === "deleted") && sequence > lastSequence(stored),
+  );
   return begins || (next.memory.toldLive !== undefined && next.memory.toldLive !== stored.memory.toldLive);
 }
 

@@ -26,7 +26,7 @@ export async function readRecord(
  */
 export function startIn({ look, record }: View): Look | undefined {
   if (!look) return undefined;
-  const { source, status, memory, held, crash } = look;
+  const { source, status, held } = look;
   const stored = record?.status;
   const [newest] = stored?.history ?? [];
   const starts =
@@ -40,7 +40,7 @@ export function startIn({ look, record }: View): Look | undefined {
   if (!starts) return undefined;
   // The watcher's own idea of what is live was never confirmed.
   const unconfirmed = { status: { ...status, lastLive: null }, held: held && { ...held, isLive: false } };
-  return { source, memory, crash, setback: undefined, jobFailure: undefined, ...unconfirmed };
+  return { ...look, setback: undefined, jobFailure: undefined, ...unconfirmed };
 }
 
 /** The objects that proved it live, unless the record has been rewritten since they were read. */

@@ -1,5 +1,6 @@
 import { isDeepStrictEqual } from "node:util";
 import pMap from "p-map";
+import { WORKSPACE } from "../../events/record.ts";
 import { overlaps, scopeKey } from "../../events/scope.ts";
 import { messageOf, Problem } from "../lib/errors.ts";
 import { confirm, hasChildren } from "../lib/evidence/confirm.ts";
@@ -17,7 +18,8 @@ import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
 import { type Look, lookOf, type View } from "./look.ts";
 import { judgeWith, type Knowledge, provenIn, readRecord, startIn } from "./read.ts";
-import { nextWrite } from "./write.ts";
+import { readSurvey, surveyIn, workspaceNamed, workspacesIn } from "./workspace/read.ts";
+import { needOf } from "./write.ts";
 
 export const NAME = "rollout-record";
 
@@ -38,10 +40,10 @@ interface Context extends Omit<RecordJob, "observed">, Omit<Knowledge, "record">
   readonly reader: HealthReader;
 }
 
-/** A source, and its record as it was before the source was read. */
+/** A source or workspace, and its record as it was before that was read. */
 type Target = Pick<View, "subject" | "record">;
-/** The look is undefined where the source is gone. */
-type Examined = Target & Pick<View, "look">;
+/** With neither, the source is gone. */
+type Examined = Target & Pick<View, "look" | "survey">;
 
 /**
  * A record is always read before the objects that it is judged from, and written under its lock. So whoever writes has
@@ -63,6 +65,19 @@ export function reconcile(job: RecordJob): Promise<SliceReport> {
 async function examine(context: Context): Promise<Examined[]> {
   const { client, signal, watcher } = context;
   if (watcher) return examineViews(watcher.views, context);
+  const { kind, namespace } = context.scope;
+  if (kind === WORKSPACE && namespace !== undefined) {
+    const subject = workspaceNamed(namespace);
+    const record = await readRecord(client, subject, signal);
+    return [
+      {
+        subject,
+        record,
+        look: undefined,
+        survey: await readSurvey(context.reader, namespace, record, context.workspace),
+      },
+    ];
+  }
   const subjects = namedIn(context);
   if (!subjects) return examineScope(context);
   const withRecord = async (subject: Subject): Promise<Target> => ({
@@ -86,7 +101,7 @@ async function examineViews(views: readonly View[], context: Context): Promise<E
   for (const view of views) {
     const proof = provenIn(view);
     const look = proof ? lookAt(judged(view, proof, context)) : startIn(view);
-    if (look) known.push({ ...view, look });
+    if (look || view.survey) known.push({ ...view, look });
     else unknown.push(view);
   }
   return [...known, ...(await confirmed(unknown, context))];
@@ -107,6 +122,7 @@ async function examineScope(context: Context): Promise<Examined[]> {
         .all()
         .map((source) => subjectOf(source.kind, source)),
     ),
+    ...workspacesIn(store),
     ...records
       .table(FLEET_ROLLOUT)
       .all()
@@ -115,6 +131,10 @@ async function examineScope(context: Context): Promise<Examined[]> {
   const [examined, parents]: [Examined[], Target[]] = [[], []];
   for (const subject of new Map(subjects.map((one) => [scopeKey(one), one])).values()) {
     const target = { subject, record: recordAt(records, subject) };
+    if (subject.kind === WORKSPACE) {
+      examined.push({ ...target, look: undefined, survey: surveyIn(store, subject.namespace) });
+      continue;
+    }
     const judgement = judged(target, store, context);
     if (hasChildren(judgement)) parents.push(target);
     else examined.push({ ...target, look: lookAt(judgement) });
@@ -173,7 +193,7 @@ function failure(subject: Subject, error: unknown): Entry {
  */
 async function mend(first: Examined, context: Context, round: number): Promise<Entry | Target | undefined> {
   const { client, signal, dryRun, observed, onWrite, watcher } = context;
-  const { subject, look } = first;
+  const { subject, look, survey } = first;
   const entry = (outcome: Outcome, requeue?: Requeue): Entry => entryOf(subject, outcome, requeue);
 
   let { record } = first;
@@ -184,8 +204,8 @@ async function mend(first: Examined, context: Context, round: number): Promise<E
         return entry({ outcome: "failed", changes: [], reason: `its source is malformed: ${look.source.problem}` });
 
       const now = Date.now();
-      const write = nextWrite({ record, look, observed: look && observed.get(look.source.uid) }, now);
-      if (!write || (write.at > now && !look)) return undefined;
+      const { write } = needOf({ subject, record, look, survey, observed: look && observed.get(look.source.uid) }, now);
+      if (!write) return undefined;
       const { changes } = write;
       if (write.at > now)
         return entry({ outcome: "held", changes, reason: "it was written a moment ago, and this can wait" });
@@ -196,7 +216,7 @@ async function mend(first: Examined, context: Context, round: number): Promise<E
       try {
         const stored = await write.send(client);
         if (stored) watcher?.onStored(stored);
-        if (stored?.problem && look)
+        if (stored?.problem && (look || survey))
           throw new Problem(
             `the server stored other values than we sent (${stored.problem}); check its CRD and mutating webhooks`,
           );
@@ -207,13 +227,13 @@ async function mend(first: Examined, context: Context, round: number): Promise<E
         if (!isFailure(error, "conflict", "gone")) throw error;
       }
 
-      const earlier = record?.status;
+      const earlier = record?.journal;
       record = await readRecord(client, subject, signal);
       // Where only `notified` has changed, our look is still the latest.
-      if (earlier && isDeepStrictEqual(earlier, record?.status)) continue;
+      if (earlier && isDeepStrictEqual(earlier, record?.journal)) continue;
       // A watcher compares again by itself, and usually finds that another replica has done the work.
       if (record) watcher?.onStored(record);
-      return watcher ? changing : { subject, record };
+      return watcher || survey ? changing : { subject, record };
     }
   } catch (error) {
     return failure(subject, error);

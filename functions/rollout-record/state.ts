@@ -9,10 +9,21 @@ export interface Past {
   readonly rolloutLive: Past["toldLive"];
 }
 
-/** A state lasts until there is another to tell of, so a retry, a pause or a store that wakes makes no transition. */
-export function nextState(past: Past, status: RolloutStatus, setback: Setback | undefined): State {
+/**
+ * A state lasts until there is another to tell of, so a retry, a pause or a store that wakes makes no transition.
+ * Nor does a good spell of a revision that `keepsBreaking`.
+ */
+export function nextState(
+  past: Past,
+  status: RolloutStatus,
+  setback: Setback | undefined,
+  keepsBreaking: boolean,
+): State {
   const { state: before, toldLive, rolloutLive } = past;
   const { verdict, health, liveElsewhere } = status;
+  // A commit that is live for the first time must be told so, or its status would stay pending.
+  if (keepsBreaking && before === "degraded" && toldLive === (verdict === "live" ? "all" : liveElsewhere && "others"))
+    return before;
   if (verdict === "live") return "live";
   if (liveElsewhere) return toldLive === "all" ? "live" : "suspended";
   // A cluster that was suspended can still refuse the content. All else that comes afterwards is no outcome of it.

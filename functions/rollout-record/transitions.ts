@@ -1,9 +1,18 @@
 import type { State, Transition, TransitionType } from "../../events/record.ts";
 import { type RolloutStatus, SETBACKS, type Setback } from "../../events/status.ts";
-import { msOf } from "../lib/record/time.ts";
+import { msOf, timeOf } from "../lib/record/time.ts";
 import type { Past } from "./state.ts";
 
 export type Step = Omit<Transition, "sequence" | "at">;
+
+/** Steps as the transitions that follow the one with this sequence. */
+export function numbered<T>(
+  steps: readonly T[],
+  sequence: number,
+  now: number,
+): (T & Pick<Transition, "sequence" | "at">)[] {
+  return steps.map((step, index) => ({ sequence: sequence + index + 1, at: timeOf(now), ...step }));
+}
 
 /** What there is to tell of a revision that was as in `past`. `last` is the latest outcome that was told. */
 export function outcomeOf(

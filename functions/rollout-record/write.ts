@@ -8,17 +8,16 @@ import { DROPPED_MEMORY } from "../lib/record/migrate.ts";
 import { msOf, timeOf } from "../lib/record/time.ts";
 import { createRecord, deleteRecord, patchRecord } from "../lib/record/write.ts";
 import { compute, type Plan } from "./compute.ts";
-import { fitted } from "./fit.ts";
+import { GONE, withDeletion } from "./deletion.ts";
+import { fitted, fittedWorkspace } from "./fit.ts";
 import type { Look, View } from "./look.ts";
 import { newsIn } from "./pace.ts";
+import { computeWorkspace } from "./workspace/compute.ts";
+import type { Survey } from "./workspace/survey.ts";
 
 /** A record outlives its source by this long, for a source that is restored or made again. */
 const KEEP_MS = 30 * 24 * 60 * 60_000;
 const SKEW_MS = 60 * 60_000;
-const GONE = {
-  ...{ verdict: "blocked", health: "suspended", reason: "its source was deleted" },
-  ...{ liveRevision: null, liveClusters: 0, targetedClusters: 0, clusters: "0/0", liveElsewhere: false },
-} as const;
 const REPORTED = ["revision", "verdict", "health", "state", "liveRevision", "clusters"] as const;
 
 /** The one write that a record needs next. */
@@ -33,32 +32,50 @@ export interface Write {
   send(client: KubeClient): Promise<FleetRollout | undefined>;
 }
 
-/** Nothing where the record is right, is going, or is a later release's. Pure. */
-export function nextWrite(
-  { record, look, observed }: Pick<View, "record" | "look" | "observed">,
-  now: number,
-): Write | undefined {
-  if (record?.deleting || record?.later) return undefined;
-  if (!look) return record && afterDeletion(record, now);
-  // A source that is being deleted gets no record, but one that it has must stop saying that it is live.
-  if (look.source.deleting && !record?.status) return undefined;
-  return update(record, look, observed, now) ?? (record?.hasOwnerReference ? release(record, now) : undefined);
+export interface Need {
+  /** None where the record is right, is going, or is a later release's. */
+  readonly write?: Write | undefined;
+  /** When time alone will make it need another. */
+  readonly recheckAt?: number;
 }
 
-function update(
+/** What a record needs, by a look at its source or a survey of its workspace. Pure. */
+export function needOf(view: Omit<View, "evidence">, now: number): Need {
+  const { subject, record, look, observed, survey } = view;
+  if (record?.deleting || record?.later) return {};
+  if (survey) return workspaceNeed(record, subject.namespace, survey, now);
+  if (!look) return record ? afterDeletion(record, now) : {};
+  // A source that is being deleted gets no record, but one that it has must stop saying that it is live.
+  if (look.source.deleting && !record?.status) return {};
+  const need = sourceNeed(record, look, observed, now);
+  return need.write || !record?.hasOwnerReference ? need : { write: release(record, now) };
+}
+
+function sourceNeed(
   record: FleetRollout | undefined,
   look: Look,
   observed: Observation | undefined,
   now: number,
-): Write | undefined {
+): Need {
   const plan = compute(record, look, observed, now);
-  if (plan.writeAt === Number.POSITIVE_INFINITY) return undefined;
-  return {
-    at: plan.writeAt,
-    digest: `${record?.status?.updatedAt} ${newsIn(plan.next)}`,
-    changes: changesTo(record, plan.next),
-    send: (client) => sendStatus(client, record, plan),
+  const { writeAt: at, next, recheckAt } = plan;
+  if (at === Number.POSITIVE_INFINITY) return { recheckAt };
+  const digest = `${record?.status?.updatedAt} ${newsIn(next)}`;
+  const send: Write["send"] = (client) => sendStatus(client, record, plan);
+  return { recheckAt, write: { at, digest, changes: changesTo(record, next), send } };
+}
+
+function workspaceNeed(record: FleetRollout | undefined, namespace: string, survey: Survey, now: number): Need {
+  const { writeAt: at, next, afresh, recheckAt } = computeWorkspace(record, namespace, survey, now);
+  if (at === Number.POSITIVE_INFINITY) return { recheckAt };
+  const [from, to] = [lastSequence(record?.workspace), lastSequence(next)];
+  const send: Write["send"] = (client) => {
+    const status = withoutNulls(fittedWorkspace(next, afresh ? undefined : record?.notified, from)) as JsonObject;
+    if (!record) return createRecord(client, next, status);
+    return patch(client, record, { ...status, ...(afresh && { notified: null }) });
   };
+  const changes = from === to ? [] : [{ path: ["status", "transitions"], from, to }];
+  return { recheckAt, write: { at, digest: `${record?.workspace?.updatedAt} ${to}`, changes, send } };
 }
 
 /** Removes the owner reference that a record of version 1 was made with. */
@@ -67,20 +84,21 @@ function release(record: FleetRollout, now: number): Write {
   return { at: now, digest: "owned", changes, send: (client) => patch(client, record, {}) };
 }
 
-function afterDeletion(record: FleetRollout, now: number): Write {
+function afterDeletion(record: FleetRollout, now: number): Need {
   const { deletedAt } = record.past;
   if (deletedAt !== undefined && msOf(deletedAt) < now + SKEW_MS) {
-    const changes = [{ path: ["metadata", "name"], from: record.name, to: null }];
-    return {
-      at: msOf(deletedAt) + KEEP_MS,
-      digest: "expired",
-      changes,
-      send: (client) => deleteRecord(client, record),
-    };
+    const [at, changes] = [msOf(deletedAt) + KEEP_MS, [{ path: ["metadata", "name"], from: record.name, to: null }]];
+    const send: Write["send"] = (client) => deleteRecord(client, record);
+    return at > now ? { recheckAt: at } : { write: { at, digest: "expired", changes, send } };
   }
-  const status = { ...GONE, deletedAt: timeOf(now), updatedAt: timeOf(now) };
-  const changes = [{ path: ["status", "deletedAt"], from: deletedAt ?? null, to: status.deletedAt }];
-  return { at: now, digest: "deleted", changes, send: (client) => patch(client, record, status) };
+  const gone = { ...GONE, deletedAt: timeOf(now), updatedAt: timeOf(now) };
+  const changes = [{ path: ["status", "deletedAt"], from: deletedAt ?? null, to: gone.deletedAt }];
+  const send: Write["send"] = (client) => {
+    if (!record.status) return patch(client, record, { ...gone, liveRevision: null });
+    const next = withDeletion({ ...record.status, ...gone, liveRevision: undefined }, record.isRestored, now);
+    return sendStatus(client, record, { next, afresh: false });
+  };
+  return { write: { at: now, digest: "deleted", changes, send } };
 }
 
 function patch(client: KubeClient, record: FleetRollout, status: JsonObject): Promise<FleetRollout> {
@@ -105,7 +123,7 @@ function withNulls(schema: z.ZodType, value: Json): Json {
 function sendStatus(
   client: KubeClient,
   record: FleetRollout | undefined,
-  { next, afresh }: Plan,
+  { next, afresh }: Pick<Plan, "next" | "afresh">,
 ): Promise<FleetRollout> {
   const kept = afresh ? undefined : record;
   const status = withoutNulls(fitted(next, kept?.notified, lastSequence(kept?.past))) as JsonObject;

@@ -27,7 +27,7 @@ spec:
       schema:
         openAPIV3Schema:
           type: object
-          description: What fleet-status remembers of the rollouts of one GitRepo or HelmOp.
+          description: What fleet-status remembers of the rollouts of one GitRepo or HelmOp, or of the incidents of a workspace's clusters.
           properties:
             status:
               type: object
@@ -81,7 +81,11 @@ spec:
                   description: When the source was found to be gone. The record is deleted 30 days later.
                 history:
                   type: array
-                  description: The last 20 rollouts, newest first.
+                  description: The last 50 rollouts, as far as they fit, newest first.
+                  items: { type: object, x-kubernetes-preserve-unknown-fields: true }
+                incidents:
+                  type: array
+                  description: The troubles that have lasted, open or ended, newest first.
                   items: { type: object, x-kubernetes-preserve-unknown-fields: true }
                 transitions:
                   type: array

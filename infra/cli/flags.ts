@@ -178,6 +178,7 @@ export const FLAGS = {
     (text, earlier: string[] = []) => [...earlier, text],
   ),
   testCommit: new Option("--commit <url>", "post a test status on this commit (default: only check a forge's token)"),
+  skipPod: new Option("--skip-pod", "for a run that you keep going without the chart"),
   bus: new Option("--bus <name>", "the EventBridge bus, by name or ARN").argParser(nonEmpty).makeOptionMandatory(),
   checkInInterval: new Option(
     "--check-in-interval <duration>",

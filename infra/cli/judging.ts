@@ -1,7 +1,7 @@
 import { Problem } from "../../functions/lib/errors.ts";
-import type { HealthReader } from "../../functions/lib/evidence/reader.ts";
+import { HealthReader, type ReaderOptions } from "../../functions/lib/evidence/reader.ts";
 import { HEALTH_MODELS } from "../../functions/lib/evidence/reads.ts";
-import { BUNDLE, CLUSTER, CLUSTER_GROUP } from "../../functions/lib/fleet/kinds.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, CLUSTER_GROUP } from "../../functions/lib/fleet/kinds.ts";
 import type { Criteria } from "../../functions/lib/judge/judge.ts";
 import {
   type ClusterChoice,
@@ -10,10 +10,12 @@ import {
   refuseEmptyChoice,
   type Selection,
 } from "../../functions/lib/judge/selection.ts";
-import type { Subject } from "../../functions/lib/judge/subject.ts";
+import { absenceOf, type Subject, type Tables } from "../../functions/lib/judge/subject.ts";
+import { isFailure } from "../../functions/lib/kube/api-error.ts";
 import type { KubeClient } from "../../functions/lib/kube/client.ts";
 import type { Selector } from "../../functions/lib/kube/selector.ts";
 import { confirmNamespace } from "../../functions/lib/reconcile/namespace.ts";
+import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
 import { Store } from "../../functions/lib/store/store.ts";
 import { savedTimeOf } from "../saved/saved-time.ts";
 import type { ClusterFlags, FileFlags } from "./flags.ts";
@@ -52,8 +54,10 @@ export function criteriaOf({
   clusterSelector: selector,
   checkInInterval,
   asOf,
+  filename,
 }: JudgingFlags): Criteria {
-  return { clusters: group || selector ? { group, selector } : undefined, checkInMs: checkInInterval, asOf };
+  const clusters = group || selector ? { group, selector } : undefined;
+  return { clusters, checkInMs: checkInInterval, asOf, byRecord: filename === undefined };
 }
 
 export async function savedEvidence(paths: readonly string[], flags: JudgingFlags): Promise<Evidence> {
@@ -99,4 +103,30 @@ export async function checkChoice(
   // A BundleNamespaceMapping deploys to the clusters of other workspaces.
   if (chosenClusters(store, choice).length === 0) await read(undefined);
   refuseEmptyChoice(store, choice);
+}
+
+/** For `show` and `wait`. A team with rights in one workspace cannot read deployments, which lie outside it. */
+export function readerFor(client: KubeClient, signal: AbortSignal, onRead?: ReaderOptions["onRead"]): HealthReader {
+  return new HealthReader(client, signal, { optional: [BUNDLE_DEPLOYMENT, CLUSTER], ...(onRead && { onRead }) });
+}
+
+/** Such a team is refused a list across workspaces, and the usual advice would have it ask for too much. */
+export function withHint(error: unknown, { namespaces }: Selection): unknown {
+  if (namespaces.length > 0 || !isFailure(error, "denied")) return error;
+  return new Problem(`${error.message}. If you have rights in one workspace only, name it with -n`);
+}
+
+/** Waiting would not bring an answer. */
+export class Unanswerable extends Problem {}
+
+/** Which clusters run a revision shows only in the deployments. */
+export function refuseBlindChoice(denial: string | undefined, { clusters }: Criteria): void {
+  if (denial && clusters) throw new Unanswerable(`${denial}; a record cannot answer for chosen clusters`);
+}
+
+/** Without deployments, only a record can prove that a revision is live. */
+export function refuseWithoutRecord(denial: string | undefined, store: Tables, subjects: readonly Subject[]): void {
+  const hasBundle = subjects.some(({ kind }) => kind === BUNDLE.kind);
+  const absence = hasBundle ? "a Bundle has none" : absenceOf(store, FLEET_ROLLOUT);
+  if (denial && absence) throw new Unanswerable(`${denial}; nor can we go by a record: ${absence}`);
 }

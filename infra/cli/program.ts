@@ -78,7 +78,7 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
 
   command(
     "history",
-    "List the recorded rollouts, newest first.",
+    "List the recorded rollouts and incidents, newest first.",
     [FLAGS.since, FLAGS.filename, ...CLUSTER, FLAGS.output],
     ["history --since 1h", "history web -n fleet-default", "history -f fleetrollouts.yaml -o json"],
   )
@@ -121,6 +121,15 @@ export function buildProgram(invokedAs = "fleet-status"): Command {
   )
     .argument("<file>", "the file of destinations, or - for stdin")
     .action(async (file, flags) => (await import("./notify/command.ts")).notify(file, flags));
+
+  command(
+    "doctor",
+    "Check that an installation works, and say what to do where it does not. Exits 1 if anything is amiss.",
+    [...CLUSTER, FLAGS.skipPod, FLAGS.output],
+    ["doctor", "doctor destinations.yaml", "doctor -n team-shop"],
+  )
+    .argument("[file]", "the file of destinations, to see which sources each one matches")
+    .action(async (file, flags) => (await import("./doctor/command.ts")).doctor(file, flags));
 
   command(
     "completion",

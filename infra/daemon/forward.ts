@@ -5,7 +5,7 @@ import { Engine } from "./engine/engine.ts";
 import { Outbox } from "./engine/outbox.ts";
 import type { Publisher } from "./engine/publisher.ts";
 import { OwedController } from "./notify/owed-controller.ts";
-import { RecordsController } from "./records-controller.ts";
+import { RecordsController } from "./records/controller.ts";
 import { type Running, Service, type ServiceOptions } from "./service.ts";
 
 export interface ForwardOptions extends Omit<ServiceOptions, "settings"> {
@@ -27,7 +27,8 @@ export function forwarding(options: ForwardOptions): Forwarding {
   const engine: Engine = new Engine(new Announcer(outbox, () => engine.scheduler.resume()), telemetry);
   const service = new Service({ ...options, settings: {} }, engine);
   const [{ store, tracker }, { scheduler }] = [service, engine];
-  if (tracker && slices.includes(rolloutRecord)) engine.add(new RecordsController({ engine, store, tracker }));
+  if (tracker && slices.includes(rolloutRecord))
+    engine.add(new RecordsController({ engine, store, tracker, telemetry }));
   if (slices.includes(NOTIFY)) engine.add(new OwedController({ engine, store, scope, telemetry }));
   telemetry.trackBacklog("publishing", () => [...scheduler.waitingSince("queue"), ...outbox.waitingSince()]);
 

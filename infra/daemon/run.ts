@@ -3,7 +3,7 @@ import { rolloutRecord } from "../../functions/rollout-record/slice.ts";
 import { Engine } from "./engine/engine.ts";
 import { InProcess } from "./engine/in-process.ts";
 import { SendingController, type SendingOptions } from "./notify/sending-controller.ts";
-import { RecordsController } from "./records-controller.ts";
+import { RecordsController } from "./records/controller.ts";
 import { type Running, Service, type ServiceOptions } from "./service.ts";
 
 const WRITE_GRACE_MS = 5000;
@@ -28,7 +28,7 @@ export function repairing(options: RunOptions): Running {
   const service = new Service(options, engine);
   const { store, tracker } = service;
   if (tracker && slices.includes(rolloutRecord))
-    engine.add(new RecordsController({ engine, store, tracker, dryRun: dryRun && !keepsRecords }));
+    engine.add(new RecordsController({ engine, store, tracker, telemetry, dryRun: dryRun && !keepsRecords }));
   if (destinations) {
     const signals = { stopping: stopping.signal, signal: stopped.signal };
     engine.add(new SendingController({ engine, client, store, telemetry, destinations, ...signals }));

@@ -159,6 +159,11 @@ export class Tracker {
     return undefined;
   }
 
+  /** Every subject has had a look since the tables were last ready. */
+  get hasJudgedAll(): boolean {
+    return this.#following && [...this.#entries.values()].every(({ status, watched }) => status || watched);
+  }
+
   needs(model: Model): boolean {
     return !(this.#options.dispensable ?? DISPENSABLE).includes(model);
   }
@@ -225,13 +230,16 @@ export class Tracker {
   }
 
   #note({ model, before, after, relisted }: ObjectChange): void {
-    if (!this.#following || model === FLEET_ROLLOUT || !this.#models.includes(model)) return;
+    if (!this.#following || !this.#models.includes(model)) return;
+    // Otherwise a record only gives the first look its memory.
+    if (model === FLEET_ROLLOUT && !this.#options.criteria?.().byRecord) return;
     const isShared = model === CLUSTER || model === CLUSTER_GROUP || model === FLEET_CONFIG;
     if (isShared)
       this.#allChanged ||= !isDeepStrictEqual(this.#sharedPart(model, before), this.#sharedPart(model, after));
     for (const object of [before, after]) {
       if (!object) continue;
-      const own = model === BUNDLE_DEPLOYMENT || model === JOB ? [] : [subjectOf(model.kind, object)];
+      const own =
+        model === BUNDLE_DEPLOYMENT || model === JOB || model === FLEET_ROLLOUT ? [] : [subjectOf(model.kind, object)];
       for (const scope of isShared ? own : [...own, ...object.owners])
         this.#changed.set(scope, !relisted && this.#changed.get(scope) !== false);
     }

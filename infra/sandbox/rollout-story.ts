@@ -97,7 +97,7 @@ export class RolloutStory {
       unavailablePartitions: null,
       summary: { ready: 3, notReady: null, waitApplied: null },
     });
-    await this.#receiver.heard(({ data }) => data.revision === FIX && data.verdict === "live");
+    await this.#receiver.heard(({ type, subject }) => subject === FIX && type === "fleet-status.rollout.live");
 
     const failure = jobFailure(BROKEN, "app/fleet.yaml: line 2: did not find expected node content");
     await admin.create({ ...gitJob(releaseOf(BROKEN)), status: failure.job });

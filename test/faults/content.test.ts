@@ -96,7 +96,7 @@ describe.each(MODES)("%s", (mode) => {
       );
 
     story("outlasts its row in the history", async (fleet) => {
-      for (let index = 0; index < 19; index++) await fleet.push(`f${index}`);
+      for (let index = 0; index < 49; index++) await fleet.push(`f${index}`);
       await fleet.rollOut("b");
       await fleet.report(OSLO, REPORTS.down);
       await delay(2 * MINUTE);

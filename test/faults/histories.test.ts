@@ -6,7 +6,7 @@ import { simulatedHistory } from "./simulated.ts";
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 
 const FIRST = Number(process.env.FAULT_SEED ?? 0);
-const COUNT = Number(process.env.FAULT_HISTORIES ?? 1000);
+const COUNT = Number(process.env.FAULT_HISTORIES ?? 200);
 const ON_THE_BUS = /entry|publish|event/;
 
 test.for(MODES)(

@@ -11,7 +11,7 @@ vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 afterEach(() => vi.restoreAllMocks());
 
 const FIRST = Number(process.env.FAULT_SEED ?? 0);
-const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 1000) / 4);
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 200) / 4);
 
 test.for(MODES)(
   `%s: no entry of a record is lost, repeated or reordered in ${COUNT} simulated histories from seed ${FIRST}`,

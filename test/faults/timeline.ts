@@ -2,16 +2,12 @@ import { vi } from "vitest";
 import { GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { FLEET_ROLLOUT } from "../../functions/lib/record/fleet-rollout.ts";
-import { chatMessageOf } from "../../functions/notify/chat-message.ts";
 import { commitStatuses, forgeKeys } from "../../functions/notify/commit-status.ts";
-import { slackMessage } from "../../functions/notify/destinations/slack.ts";
 import { noticesFor } from "../../functions/notify/routing.ts";
-import { destination } from "../support/notifications.ts";
+import { chatDestination } from "../support/notifications.ts";
 import * as make from "../support/objects.ts";
 import { delay } from "../support/paused-clock.ts";
 import { scenario } from "./simulated.ts";
-
-const chat = destination({ type: "slack", url: "http://127.0.0.1:1/" });
 
 /** The daemon's own wiring for records, with no repairs. */
 export const startRecording = (installation) => installation.startProcess({ slices: [installation.pod.rolloutRecord] });
@@ -22,7 +18,7 @@ export const startRecording = (installation) => installation.startProcess({ slic
  */
 export async function toldBy(server, labels = {}) {
   const labelOf = (revision) => Object.keys(labels).find((label) => labels[label] === revision) ?? revision;
-  const [told, events, statuses, messages] = [[], [], [], []];
+  const [told, events, statuses, chat] = [[], [], [], chatDestination()];
   const keys = { context: "fleet-status", repositories: forgeKeys.repositories.parse("https://git.example/*") };
   const forge = commitStatuses(keys, "", { post: async (status) => statuses.push(status) });
 
@@ -37,17 +33,17 @@ export async function toldBy(server, labels = {}) {
       Infinity,
     ])) {
       const { type, at, status } = notice.transition;
-      const [time, label] = [at.slice(11, 19), labelOf(status.revision)];
+      const [time, label] = [at.slice(11, 19), labelOf(status.revision ?? "-")];
       told.push(`${time} ${type} ${label} (${status.name})`);
       events.push(`${type} ${label}`);
-      if (chat.wants(notice)) messages.push(slackMessage(chatMessageOf([notice])));
+      if (chat.wants(notice)) await chat.send([notice]);
       if (!forge.events.includes(type) || !forge.wants(notice)) continue;
       await forge.send([notice]);
       statuses.at(-1).label = label;
       told.push(`${time} status ${statuses.at(-1).state} ${label}`);
     }
   }
-  return { told, events, statuses, messages };
+  return { told, events, statuses, messages: chat.messages };
 }
 
 /** Plays recorded watch events at their times. `between` is called with each line that is no such event. */

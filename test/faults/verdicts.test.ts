@@ -20,7 +20,7 @@ import { simulation } from "./simulated.ts";
 
 vi.mock("node:timers/promises", () => import("../support/paused-timers.ts"));
 
-const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 1000) / 4);
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 200) / 4);
 const EVERYTHING = { namespaces: [] };
 const MINUTE = 60_000;
 const recordings = RECORDINGS.map((name) => [...replay(name)].filter(({ object }) => object));

@@ -1,13 +1,17 @@
 import { afterAll, beforeAll, expect, test } from "vitest";
+import { parseRepository } from "../../functions/lib/fleet/repository.ts";
 import { cli } from "../support/cli.ts";
 import { startGitea } from "../support/gitea.ts";
 import { commit, deliverTo, destination, notice } from "../support/notifications.ts";
+import { never } from "../support/reconcile.ts";
 
 let gitea;
 let shop;
+let readOnly;
 beforeAll(async () => {
   gitea = await startGitea();
   shop = await gitea.createRepository("shop");
+  readOnly = await gitea.tokenWith("read:repository");
 });
 afterAll(() => gitea?.stop());
 
@@ -35,7 +39,7 @@ test("a commit goes pending and then green, and a superseded one is closed witho
 test("its refusals are told apart, so that one repository holds up no other", async () => {
   const sha = await shop.push({});
   expect(await tell("live", sha, { token: "wrong" })).toMatchObject({ obstacle: "unavailable" });
-  expect(await tell("live", sha, { token: await gitea.tokenWith("read:repository") })).toMatchObject({
+  expect(await tell("live", sha, { token: readOnly })).toMatchObject({
     obstacle: "forbidden",
   });
   expect(await tell("live", sha, { repo: `${gitea.url}/acme/gone` })).toMatchObject({ obstacle: "forbidden" });
@@ -50,4 +54,12 @@ test("the command tells a good token from a bad one", async () => {
     "ok     gitea (gitea): 200 OK; the credential works, and no status was posted\n" +
       "FAILED bad (gitea): it answered 401 Unauthorized; check the token or secret\n",
   );
+});
+
+test("a token's right to write statuses is proven without writing one", async () => {
+  await shop.push({});
+  const tried = (token) =>
+    destination({ ...gitea.destination, token }).repositories.checkWrite(parseRepository(shop.url), never);
+  await expect(tried(gitea.token)).resolves.toBeUndefined();
+  await expect(tried(readOnly)).rejects.toMatchObject({ obstacle: "forbidden" });
 });

@@ -1,10 +1,13 @@
 import { hash } from "node:crypto";
 import { text } from "node:stream/consumers";
+import * as z from "zod";
 import { RECORD_VERSION } from "../../events/record.ts";
 import { GIT_REPO } from "../../functions/lib/fleet/kinds.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { attempt } from "../../functions/notify/attempt.ts";
+import { chat, chatKeys } from "../../functions/notify/chat/provider.ts";
 import { parseDestinations } from "../../functions/notify/config.ts";
+import { slackMessage } from "../../functions/notify/destinations/slack.ts";
 import { objectPath } from "../../infra/sandbox/admin.ts";
 import { serveHttp } from "./loopback.ts";
 import * as make from "./objects.ts";
@@ -58,7 +61,7 @@ export function notice(
     GIT_REPO,
     make.fleetObject("GitRepo", "fleet-default", "shop", { labels, spec: { repo, ...spec } }),
   );
-  return { id: "id-1", transition: transition(type, more), earlier, later, source };
+  return { id: "id-1", transition: transition(type, more), earlier, later, source, labels: source.labels };
 }
 
 export const destinationsOf = (...destinations) =>
@@ -113,4 +116,14 @@ export async function record(admin, source, ...steps) {
     if (code < 300) return added.at(-1);
     if (code !== 409) throw new Error(`cannot write the record: ${JSON.stringify(body)}`);
   }
+}
+
+/** A chat destination that keeps the messages that it would post to Slack. */
+export function chatDestination(more = {}) {
+  const keys = { type: "slack", url: "http://127.0.0.1:1/", ...more };
+  const messages = [];
+  const { send } = chat(z.object(chatKeys).parse({ name: "one", ...keys }), async (message) =>
+    messages.push(slackMessage(message)),
+  );
+  return { ...destination(keys), send, messages };
 }

@@ -80,8 +80,11 @@ class Story {
       ...{ suspendedClusters: 0, targetedClusters: 3, behind: [], lastLive: null, notes: [], revision, ...rest },
     };
     for (let second = 0; second < seconds; second++, this.now += 1000) {
-      const [source, held] = [{ uid: this.uid, resourceVersion: "1" }, revision ? { revision, content } : undefined];
-      const look = { source, status, setback, crash, held, memory: { timers: [], ...this.memory } };
+      const [source, held] = [
+        { uid: this.uid, resourceVersion: "1", labels: {} },
+        revision ? { revision, content } : undefined,
+      ];
+      const look = { source, status, setback, crash, held, lasting: [], memory: { timers: [], ...this.memory } };
       const plan = compute(this.record, look, this.#observe(status), this.now);
       if (plan.writeAt > this.now) continue;
       const last = plan.afresh ? 0 : (this.record.past.transitions.at(-1)?.sequence ?? 0);
@@ -324,10 +327,10 @@ describe("bounds", () => {
     return story.status;
   }
 
-  test("the history has 20 rollouts, and transitions are kept while they are owed", () => {
+  test("the history has 50 rollouts, and transitions are kept while they are owed", () => {
     const sequences = (status) => [status.transitions[0].sequence, status.transitions.length];
     const unread = afterRollouts(60, LIVE);
-    expect([unread.history.length, ...sequences(unread)]).toEqual([20, 114, 8]);
+    expect([unread.history.length, ...sequences(unread)]).toEqual([50, 114, 8]);
     expect(sequences(afterRollouts(20, LIVE, { sequence: 3 }))).toEqual([4, 38]);
   });
 

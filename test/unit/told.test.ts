@@ -3,7 +3,7 @@ import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { judge } from "../../functions/lib/judge/judge.ts";
 import { parseObject } from "../../functions/lib/kube/model.ts";
 import { FLEET_ROLLOUT, recordName } from "../../functions/lib/record/fleet-rollout.ts";
-import { chatMessageOf } from "../../functions/notify/chat-message.ts";
+import { rolloutMessage } from "../../functions/notify/chat/rollouts.ts";
 import { slackMessage } from "../../functions/notify/destinations/slack.ts";
 import { isNewsSince, noticesFor } from "../../functions/notify/routing.ts";
 import { compute } from "../../functions/rollout-record/compute.ts";
@@ -99,7 +99,7 @@ class Story {
   get messages() {
     return this.notices
       .filter(chat.wants)
-      .map((notice) => slackMessage(chatMessageOf([notice])).text.replace("w/web: ", ""));
+      .map((notice) => slackMessage(rolloutMessage([notice])).text.replace("w/web: ", ""));
   }
 
   async statuses() {
@@ -179,7 +179,7 @@ test("sources that one cause hits share a message, whatever their Bundles and re
     return settled(name).is("b", { patches }).notices.filter(chat.wants);
   });
   expect([notices.length, new Set(notices.map(chat.grouping.keyOf)).size]).toEqual([3, 1]);
-  expect(slackMessage(chatMessageOf(notices)).blocks[1].text.text).toMatch(
+  expect(slackMessage(rolloutMessage(notices)).blocks[1].text.text).toMatch(
     /^\*-app: cannot patch .* the webhook denied it$/,
   );
 });

@@ -10,7 +10,7 @@ import type { Judgement } from "../judge/judge.ts";
 import { hasStopped } from "../judge/rules/bundle.ts";
 import type { OldFleet } from "../judge/rules/doubts.ts";
 import { answering, modelsFor, type Selection } from "../judge/selection.ts";
-import { SOURCE_MODELS, type Subject, sourceOf, subjectOf, type Tables } from "../judge/subject.ts";
+import { denialOf, SOURCE_MODELS, type Subject, sourceOf, subjectOf, type Tables } from "../judge/subject.ts";
 import { isFailure } from "../kube/api-error.ts";
 import type { KubeClient } from "../kube/client.ts";
 import { type Kind, type ObjectRef, refKey } from "../kube/kind.ts";
@@ -32,16 +32,26 @@ export const CACHED = "0";
 /** The records that have been read already. Undefined for a subject that has none. */
 export type Records = ReadonlyMap<Subject, FleetRollout | undefined>;
 
+export interface ReaderOptions {
+  /** The kinds that we can do without where we may not read them, besides those that nobody needs. */
+  readonly optional?: readonly Model[];
+  onRead?(kind: Kind, objects: number): void;
+}
+
 /** Reads a live cluster into stores, once, and no more of it than a question needs. */
 export class HealthReader {
   readonly client: KubeClient;
   readonly #signal: AbortSignal;
-  readonly #onRead: ((kind: Kind, objects: number) => void) | undefined;
+  readonly #options: ReaderOptions;
 
-  constructor(client: KubeClient, signal: AbortSignal, onRead?: (kind: Kind, objects: number) => void) {
+  constructor(client: KubeClient, signal: AbortSignal, options: ReaderOptions = {}) {
     this.client = client;
     this.#signal = signal;
-    this.#onRead = onRead;
+    this.#options = options;
+  }
+
+  isOptional({ model, optional }: Read): boolean {
+    return optional === true || (this.#options.optional?.includes(model) ?? false);
   }
 
   /** Everything in these workspaces, or in all. */
@@ -110,7 +120,9 @@ export class HealthReader {
     await each(subjects.flatMap((subject) => readsOf([subject], ...SOURCE_MODELS)));
     await this.inOrder(store, readsOf(subjects, JOB, BUNDLE));
     const deployments = store.table(BUNDLE_DEPLOYMENT);
-    if (watched)
+    const denial = watched && denialOf(watched, BUNDLE_DEPLOYMENT);
+    if (denial) deployments.markUnavailable(denial, true);
+    else if (watched)
       for (const one of subjects.flatMap((subject) => watched.table(BUNDLE_DEPLOYMENT).ownedBy(subject)))
         deployments.put(one);
     else
@@ -244,8 +256,13 @@ export class HealthReader {
   /** Adds what a read finds to what the store has of that kind. */
   async add(store: Store, read: Read, notOlderThan?: string): Promise<void> {
     const [table, part] = [store.table(read.model), new Store().table(read.model)];
-    const onRead = (objects: number): void => this.#onRead?.(read.model, objects);
-    await fill(this.client, part, read, { signal: this.#signal, notOlderThan, onRead });
+    const onRead = (objects: number): void => this.#options.onRead?.(read.model, objects);
+    await fill(
+      this.client,
+      part,
+      { ...read, optional: this.isOptional(read) },
+      { signal: this.#signal, notOlderThan, onRead },
+    );
     for (const object of part.all()) table.put(object);
     if (part.state.name !== "unavailable") table.markSynced(true);
     else if (table.state.name !== "ready") table.markUnavailable(part.state.reason, part.state.denied);

@@ -2,6 +2,8 @@
 export const SETTLE_MS = 10_000;
 /** How long an error that Fleet retries may last before the rollout has failed. */
 export const DEFAULT_GRACE_MS = 60_000;
+/** How long short outages of one deployment may add up to before they count as one long one. */
+export const RECURRING_MS = 2 * DEFAULT_GRACE_MS;
 /** A step that takes this long, with no error to explain it, is stuck. */
 export const STALL_MS = 15 * 60_000;
 

@@ -4,6 +4,7 @@ import type { BadResource } from "../fleet/resources.ts";
 import type { Deletion } from "../fleet/times.ts";
 import type { ObjectRef } from "../kube/kind.ts";
 import type { Clock } from "./clock.ts";
+import type { Spell } from "./timers.ts";
 import { troubleOf, type WarningType } from "./troubles.ts";
 
 /** One thing that a rule has found. A `Warning` is its published form. */
@@ -53,6 +54,8 @@ interface Common {
   readonly regressed?: boolean | undefined;
   /** For a deployment whose workloads are down: its Bundle, and since when. */
   readonly down?: { readonly bundle: string; readonly since: number } | undefined;
+  /** For a deployment that was healthy with this content, and is now down or in error. */
+  readonly broken?: Spell | undefined;
   /** Its cluster is suspended, but got the content before that, and last reported it as unhealthy. */
   readonly unhealthy?: boolean | undefined;
   /** The deployment creates GitRepos or HelmOps that are live except on suspended clusters. */

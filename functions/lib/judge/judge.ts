@@ -7,9 +7,11 @@ import { DEFAULT_CHECK_IN_MS, fleetSettings } from "../fleet/fleet-config.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER_GROUP } from "../fleet/kinds.ts";
 import { memoryIn, statusOf } from "../record/fleet-rollout.ts";
 import { blameOf } from "./blame.ts";
+import { byRecord } from "./by-record.ts";
 import { byCause, earliest, findingOf, namesOf, onCluster, timeText, warningsOf } from "./causes.ts";
 import { Clock, DEFAULT_GRACE_MS } from "./clock.ts";
 import { type Finding, isTrouble, type Obstacle, progressing, shortCommit, worst } from "./finding.ts";
+import { brokenSpell, type Lasting, lastingTroubles } from "./lasting.ts";
 import { Parts } from "./parts.ts";
 import { revisionOf } from "./rules/bundle.ts";
 import type { ChildVerdict, JudgeChild } from "./rules/children.ts";
@@ -23,7 +25,7 @@ import { type ClusterChoice, chosenClusters } from "./selection.ts";
 import { setbackOf } from "./setback.ts";
 import type { Owner } from "./steps.ts";
 import { type Subject, sourceOf, type Tables } from "./subject.ts";
-import { Timers } from "./timers.ts";
+import { type Spell, Timers } from "./timers.ts";
 import { troubleOf } from "./troubles.ts";
 import { decisive, type Located, liveClusters, type Threshold, verdictOf } from "./verdict.ts";
 
@@ -53,6 +55,8 @@ export interface Criteria extends Threshold {
   readonly oldFleet?: OldFleet | undefined;
   /** This is the only evaluation, so a doubt that needs a timeout becomes a note. */
   readonly once?: boolean | undefined;
+  /** Where the deployments cannot be read, go by the source's record. */
+  readonly byRecord?: boolean | undefined;
   /** The caller has seen every change since the evaluation that produced `before`. */
   readonly watched?: boolean | undefined;
   /** No error or doubt is timed from before this. */
@@ -73,6 +77,8 @@ export interface Judgement {
   readonly setback: Setback | undefined;
   /** Since when workloads have been broken, and the revision that brought their content, if that was lately. */
   readonly crash: { readonly since: number; readonly revision: string | undefined } | undefined;
+  readonly broken: Spell | undefined;
+  readonly lasting: readonly Lasting[];
   /** The `before` of the next evaluation. */
   readonly memory: Memory;
   /** When to judge again even if no object changes. */
@@ -209,6 +215,8 @@ export function judge(
     warnings,
   };
 
+  const broken = brokenSpell(setback, targetObstacles, timers);
+  const lasting = lastingTroubles(status, setback, timers);
   const memory: Memory = {
     revision,
     wantedAt,
@@ -227,7 +235,8 @@ export function judge(
   };
   const recheckAt = Math.min(timers.nextChange, recheckOf(context, criteria), ...children.map((one) => one.recheckAt));
   const unseen = [...rollout.children.unseen.values(), ...children.flatMap((one) => one.unseen)];
-  return { status, setback, crash, memory, recheckAt, rollout, obstacles, unseen };
+  const judgement = { status, setback, crash, broken, lasting, memory, recheckAt, rollout, obstacles, unseen };
+  return criteria.byRecord && deploymentsUnseen && !chosen ? byRecord(judgement, store, criteria) : judgement;
 }
 
 export function judgeCluster(cluster: Cluster, context: Context): ClusterStatus {

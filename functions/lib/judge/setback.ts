@@ -23,7 +23,10 @@ export function setbackOf(
     obstacles.every(({ regressed, finding }) => regressed ?? (recordedLive && finding.type !== "job-failed"))
       ? "breakage"
       : "rollout";
-  const overdue = targetObstacles.filter(({ stuckAt }) => stuckAt !== undefined && context.clock.hasReached(stuckAt));
+  const overdue = targetObstacles.filter(
+    ({ stuckAt, broken }) =>
+      (stuckAt !== undefined && context.clock.hasReached(stuckAt)) || (broken?.recurring && broken.hasLasted),
+  );
   const waiting = [...targetObstacles, ...(arrived ? ownObstacles : [])];
   const halted = isStuck("targets", waiting, recordedLive, context);
 

@@ -46,3 +46,9 @@ export function absenceOf(store: Tables, model: Model): string | undefined {
   const { state } = store.table(model);
   return state.name === "unavailable" ? state.reason : undefined;
 }
+
+/** Why we may not read a kind, or undefined if we may. */
+export function denialOf(store: Tables, model: Model): string | undefined {
+  const { state } = store.table(model);
+  return state.name === "unavailable" && state.denied ? state.reason : undefined;
+}

@@ -10,7 +10,11 @@ export interface Trouble {
   readonly namesBundle?: true;
   /** However long it lasts, it does not make a rollout count as stuck. */
   readonly neverStuck?: true;
+  /** It is not about the revision, so it is an incident of its own once it has lasted this long. */
+  readonly incidentAfterMs?: number;
 }
+
+const MINUTE = 60_000;
 
 /** Worst first. To add a type, write its rule in `rules/`, and add it here and to the table in docs/rollouts.md. */
 export const TROUBLES = {
@@ -19,8 +23,6 @@ export const TROUBLES = {
   "revision-ignored": { next: steps.ignoredRevision },
   "bundle-error": { next: steps.bundleError, inherited: true },
   "deploy-error": { next: steps.deployError, inherited: true, namesBundle: true },
-  "poll-failed": { next: steps.failedPoll, neverStuck: true },
-  "polling-stopped": { next: steps.stoppedPolling },
   "not-ready": { next: steps.notReady, inherited: true, namesBundle: true },
   modified: { next: steps.modified, inherited: true, namesBundle: true },
   "import-failed": { next: steps.failedImport },
@@ -28,11 +30,13 @@ export const TROUBLES = {
   stalled: { next: steps.stalled },
   "rollout-held": { next: steps.heldRollout, namesBundle: true },
   dependency: { next: steps.dependency, namesBundle: true },
+  "poll-failed": { next: steps.failedPoll, neverStuck: true, incidentAfterMs: 5 * MINUTE },
+  "polling-stopped": { next: steps.stoppedPolling, incidentAfterMs: 5 * MINUTE },
   "no-targets": { next: steps.noTargets },
   "no-bundles": { next: steps.missingJob },
   paused: {},
   "off-schedule": { namesBundle: true },
-  "status-size": { next: steps.largeStatus },
+  "status-size": { next: steps.largeStatus, incidentAfterMs: 5 * MINUTE },
   incomplete: { next: steps.malformed },
   "bundle-behind": { next: steps.missingJob },
   "commit-not-applied": {},

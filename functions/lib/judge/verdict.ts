@@ -23,6 +23,10 @@ export function liveClusters({ clusters }: Pick<Rollout, "clusters">): number {
   return clusters.reduce((total, { live }) => total + Number(live), 0);
 }
 
+export function neededFor(quorum: Quorum, counted: number): number {
+  return "clusters" in quorum ? quorum.clusters : Math.max(Math.ceil((quorum.percent * counted) / 100), 1);
+}
+
 /** Of all the obstacles, those that keep the revision from passing. */
 export function decisive(
   rollout: Rollout,
@@ -38,8 +42,7 @@ export function decisive(
 
   const { targeted, surplus } = rollout;
   const counted = targeted.atMost - (all.length - obstacles.length);
-  const needed =
-    "clusters" in quorum ? quorum.clusters : Math.max(Math.ceil((quorum.percent * (counted - surplus)) / 100), 1);
+  const needed = neededFor(quorum, counted - surplus);
   if (live - surplus >= needed) return [];
   // Failed clusters decide the verdict only once the others cannot reach the quorum.
   const others = obstacles.filter(({ cluster, verdict }) => !cluster || verdict !== "failed");

@@ -46,9 +46,9 @@ export async function serve(
     return finish(await backfill({ ...within(scope, dryRun), slices: [slice] }), narrow(scope, stage.scope));
   }
 
-  const { scope, notOlderThan, observed, cause } = invocation.detail;
+  const { scope, notOlderThan, observed, workspace, cause } = invocation.detail;
   if (!overlaps(scope, stage.scope)) return [skipped(slice.name, outside)];
-  const reports = [await slice.reconcile({ ...within(scope), notOlderThan, observed })];
+  const reports = [await slice.reconcile({ ...within(scope), notOlderThan, observed, workspace })];
   // Check only a namespace that a person gave. A change event's may simply have been deleted since.
   if (cause.reason !== "schedule") return finish(reports, {});
   if (!reports[0]?.notGranted) return finish(reports, stage.scope);

@@ -1,4 +1,4 @@
-import type { Observation } from "../../../events/record.ts";
+import type { Observation, WorkspaceObservation } from "../../../events/record.ts";
 import type { Scope } from "../../../events/scope.ts";
 import type { Kind } from "../kube/kind.ts";
 import type { Read } from "../store/listing.ts";
@@ -11,8 +11,9 @@ import type { WriteOptions } from "./write.ts";
 /** One reconcile of a scope. */
 export interface Job extends ReadOptions, WriteOptions {
   readonly settings: Settings;
-  /** What the forwarder saw of the sources that have drifted. */
+  /** What the forwarder saw of the sources, or the workspace, whose records have drifted. */
   readonly observed?: readonly Observation[] | undefined;
+  readonly workspace?: WorkspaceObservation | undefined;
   /** For events that the report does not cover, such as a notification that was sent. */
   readonly log?: Log | undefined;
 }

@@ -35,6 +35,11 @@ export function cut(text: string, chars: number): string {
   return text.length > chars ? `${text.slice(0, chars - 1).replace(/[\ud800-\udbff]$/, "")}…` : text;
 }
 
+/** Half of a command would be worse than none. */
+export function abridgedStep(next: string | undefined): string | undefined {
+  return (next?.length ?? 0) <= MAX_STEP_CHARS ? next : undefined;
+}
+
 /** A status whose size is bounded, whatever the site. */
 export function abridgedStatus(status: RolloutStatus): RolloutStatus {
   let abridged = status;
@@ -56,8 +61,7 @@ function cutStatus(status: RolloutStatus, { warnings, clusters, chars }: (typeof
     notes: status.notes.slice(0, warnings).map((note) => cut(note, chars)),
     warnings: status.warnings.slice(0, warnings).map((warning, index) => ({
       ...warning,
-      // Half of a command would be worse than none.
-      next: index === 0 && (warning.next?.length ?? 0) <= MAX_STEP_CHARS ? warning.next : undefined,
+      next: index === 0 ? abridgedStep(warning.next) : undefined,
       message: cut(warning.message, chars),
       detail: cut(warning.detail, chars),
       cause: cut(warning.cause, chars),
@@ -72,7 +76,7 @@ export function revisionsIn(history: readonly HistoryEntry[]): string[] {
   return [...new Set(history.map((entry) => shortCommit(latestOf(entry))).reverse())];
 }
 
-/** Keeps the oldest timers, since they expire first. */
+/** Keeps the timers that matter most. */
 export function abridgedTimers(timers: Memory["timers"]): Memory["timers"] {
   return firstThatFit(timers, MAX_BYTES.timers);
 }

@@ -1,37 +1,51 @@
 import { hash } from "node:crypto";
 import * as z from "zod";
+import { storedIncidentSchema } from "../../../events/incident.ts";
 import type { Memory } from "../../../events/memory.ts";
 import {
   historyEntrySchema,
+  type Journal,
   latestOf,
   RECORD_VERSION,
   type RecordStatus,
   recordStatusSchema,
   storedLastLiveSchema,
   transitionSchema,
+  WORKSPACE,
+  type WorkspaceRecord,
+  workspaceRecordSchema,
 } from "../../../events/record.ts";
 import { namedScope, type Scope } from "../../../events/scope.ts";
 import { describeIssue } from "../errors.ts";
 import type { Source } from "../fleet/source.ts";
 import { type Json, valueAt } from "../json.ts";
-import { listOf, type Metadata, metadata, stored, text } from "../kube/fields.ts";
+import { listOf, type Metadata, metadata, stored, text, time } from "../kube/fields.ts";
 import type { ObjectRef } from "../kube/kind.ts";
 import { identity, type KubeObject, type Model } from "../kube/model.ts";
 import type { Store } from "../store/store.ts";
 import { migrated } from "./migrate.ts";
+import { msOf } from "./time.ts";
 
 const MAX_NAME_LENGTH = 253;
 const DIGEST_LENGTH = 16;
 
-/** The record of one GitRepo or HelmOp, which may no longer exist. `owners` holds that source, taken from the name. */
+const WORKSPACE_RECORD = "workspace";
+const CLOCK_SKEW_MS = 30_000;
+
+/** The record of a GitRepo or HelmOp, which may no longer exist, or of a workspace. `owners` holds that, by the name. */
 export interface FleetRollout extends KubeObject {
   readonly uid: string;
   /** It still has the owner reference that 0.3.0 gave it, so Kubernetes would delete it with its source. */
   readonly hasOwnerReference: boolean;
-  /** Undefined when it is malformed, or of a later version. */
+  /** A source's record has `status`, a workspace's has `workspace`, and `journal` is either. */
   readonly status: RecordStatus | undefined;
-  /** The fields that can still be read when `status` is undefined. */
-  readonly past: Pick<RecordStatus, "history" | "lastLive" | "transitions" | "deletedAt">;
+  readonly workspace: WorkspaceRecord | undefined;
+  /** Undefined when it is malformed, or of a later version. */
+  readonly journal: Journal | undefined;
+  /** The fields that can still be read then. */
+  readonly past: Pick<RecordStatus, "history" | "incidents" | "lastLive" | "transitions" | "deletedAt">;
+  /** It was last written before the object was made, so it came from a backup. */
+  readonly isRestored: boolean;
   /** A later release wrote it, so we must not. */
   readonly later: boolean;
   /** `status.notified`, as it is stored. */
@@ -44,22 +58,29 @@ export interface Evidence {
   readonly store: Pick<Store, "table">;
 }
 
+/** The items of a list that are well formed. */
+function readable<T>(item: z.ZodType<T>): z.ZodType<T[]> {
+  return z
+    .array(z.unknown())
+    .catch([])
+    .transform((items) => items.flatMap((one) => item.safeParse(one).data ?? []));
+}
+
 const pastSchema = z
   .object({
-    history: z
-      .array(z.unknown())
-      .catch([])
-      .transform((entries) => entries.flatMap((entry) => historyEntrySchema.safeParse(entry).data ?? [])),
+    history: readable(historyEntrySchema),
+    incidents: readable(storedIncidentSchema),
     lastLive: storedLastLiveSchema.catch(null),
     transitions: z.array(transitionSchema).catch([]),
     deletedAt: recordStatusSchema.shape.deletedAt.catch(undefined),
   })
-  .catch({ history: [], lastLive: null, transitions: [] });
+  .catch({ history: [], incidents: [], lastLive: null, transitions: [] });
 
 const SOURCE_KINDS = ["GitRepo", "HelmOp"] as const;
 
 /** The record's source, from its namespace and name. The status is used only to complete a name that was truncated. */
 function sourceOf({ namespace, name }: Metadata, status: Json): Scope[] {
+  if (name === WORKSPACE_RECORD) return namedScope(WORKSPACE, namespace, namespace);
   const kind = SOURCE_KINDS.find((one) => name.startsWith(`${one.toLowerCase()}-`));
   const names = kind ? [name.slice(kind.length + 1), String(valueAt(status, ["name"]))] : [];
   return kind
@@ -72,27 +93,37 @@ function sourceOf({ namespace, name }: Metadata, status: Json): Scope[] {
 }
 
 /** Overwrites the source named in the status, since whoever may edit a record could name another tenant's. */
-function withSource(source: Scope, status: RecordStatus): RecordStatus {
+function withSource<T extends Journal>(source: Scope, status: T): T {
   for (const one of [status, ...status.transitions.map((transition) => transition.status)]) Object.assign(one, source);
   return status;
 }
 
 const schema: z.ZodType<FleetRollout> = z
   .object({
-    metadata: metadata.extend({ uid: text, ownerReferences: listOf(z.object({ kind: text })) }),
+    metadata: metadata.extend({
+      uid: text,
+      creationTimestamp: time,
+      ownerReferences: listOf(z.object({ kind: text })),
+    }),
     status: stored,
   })
   .transform(({ metadata, status: raw }) => {
     const owners = sourceOf(metadata, raw);
-    const { data, error } = recordStatusSchema.safeParse(migrated(raw));
-    const status = data && owners[0] && withSource(owners[0], data);
+    const [owner] = owners;
+    const { data, error } =
+      owner?.kind === WORKSPACE ? workspaceRecordSchema.safeParse(raw) : recordStatusSchema.safeParse(migrated(raw));
+    const journal = data && owner && withSource(owner, data);
+    const [status, workspace] = journal?.kind === WORKSPACE ? [undefined, journal] : [journal, undefined];
     const version = valueAt(raw, ["version"]);
     const later = typeof version === "number" && version > RECORD_VERSION;
     return {
       uid: metadata.uid,
       hasOwnerReference: metadata.ownerReferences.some(({ kind }) => SOURCE_KINDS.some((one) => one === kind)),
       status,
+      workspace,
+      journal,
       past: status ?? pastSchema.parse(raw),
+      isRestored: !!journal && msOf(journal.updatedAt) + CLOCK_SKEW_MS < (metadata.creationTimestamp ?? 0),
       later,
       notified: valueAt(raw, ["notified"]),
       problem: error && (later ? "a later release of fleet-status wrote it" : describeIssue(error)),
@@ -111,6 +142,7 @@ export const FLEET_ROLLOUT: Model<FleetRollout> = {
 
 /** Such as `gitrepo-shop`. Every name of the greatest length ends in a digest, so no two sources share one. */
 export function recordName({ kind, name }: { readonly kind: string; readonly name: string }): string {
+  if (kind === WORKSPACE) return WORKSPACE_RECORD;
   const plain = `${kind.toLowerCase()}-${name}`;
   if (plain.length < MAX_NAME_LENGTH) return plain;
   const start = plain.slice(0, MAX_NAME_LENGTH - DIGEST_LENGTH - 1).replace(/\.$/, "0");

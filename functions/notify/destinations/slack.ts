@@ -1,7 +1,7 @@
 import type { KnownBlock } from "@slack/types";
 import * as z from "zod";
-import { chat, chatKeys } from "../chat.ts";
-import type { ChatMessage, Detail } from "../chat-message.ts";
+import type { ChatMessage, Detail } from "../chat/message.ts";
+import { chat, chatKeys } from "../chat/provider.ts";
 import { accepted, exchange, type Meanings, statusText } from "../http.ts";
 
 /** Slack takes 3,000 characters in a block, which escaping can exceed. */
@@ -19,6 +19,9 @@ const ICONS = new Map([
   ["failed", ":x:"],
   ["degraded", ":x:"],
   ["blocked", ":warning:"],
+  ["troubled", ":warning:"],
+  ["silent", ":warning:"],
+  ["deleted", ":wastebasket:"],
   ["suspended", ":double_vertical_bar:"],
   ["started", ":hourglass:"],
   ["superseded", ":fast_forward:"],

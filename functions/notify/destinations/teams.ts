@@ -1,7 +1,7 @@
 import * as z from "zod";
 import type { JsonObject } from "../../lib/json.ts";
-import { chat, chatKeys } from "../chat.ts";
-import type { ChatMessage, Detail } from "../chat-message.ts";
+import type { ChatMessage, Detail } from "../chat/message.ts";
+import { chat, chatKeys } from "../chat/provider.ts";
 import { accepted, exchange, type Meanings, statusText } from "../http.ts";
 
 const WRONG_ADDRESS = ["unavailable", "copy the workflow's whole address, and let anyone trigger it"] as const;
@@ -16,6 +16,10 @@ const COLORS = new Map([
   ["failed", "Attention"],
   ["degraded", "Attention"],
   ["blocked", "Warning"],
+  ["troubled", "Warning"],
+  ["silent", "Warning"],
+  ["deleted", "Warning"],
+  ["resolved", "Good"],
   ["live", "Good"],
   ["recovered", "Good"],
 ]);

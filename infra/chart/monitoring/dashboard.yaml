@@ -135,16 +135,42 @@ panels:
         expr: histogram_quantile(0.95, sum by (le) (rate(fleet_status_rollout_duration_seconds_bucket{$ours}[1h])))
     fieldConfig: { defaults: { unit: s, min: 0 } }
 
+  - title: Outcomes of rollouts
+    description: In the chosen time range, by each rollout's first outcome. It needs records.
+    type: stat
+    gridPos: { x: 0, "y": 21, w: 12, h: 5 }
+    options: { textMode: value_and_name }
+    targets:
+      - refId: A
+        instant: true
+        legendFormat: "{{outcome}}"
+        expr: >-
+          sum by (outcome) (sum_over_time(max by (workspace, outcome) (
+          increase(fleet_status_rollouts_total{$ours, workspace=~"$workspace"}[10m]))[$__range:10m]))
+    fieldConfig: *colours
+
+  - title: Median time to recover
+    description: For the incidents that ended in the chosen time range, in all workspaces. It needs records.
+    type: stat
+    gridPos: { x: 12, "y": 21, w: 12, h: 5 }
+    options: { textMode: value_and_name }
+    targets:
+      - refId: A
+        instant: true
+        legendFormat: "{{kind}}"
+        expr: histogram_quantile(0.5, sum by (kind, le) (increase(fleet_status_recovery_seconds_bucket{$ours}[$__range]))) >= 0
+    fieldConfig: { defaults: { unit: s, min: 0 } }
+
   - title: Objects with a wrong status
     type: timeseries
-    gridPos: { x: 0, "y": 21, w: 8, h: 8 }
+    gridPos: { x: 0, "y": 26, w: 8, h: 8 }
     targets:
       - { refId: A, legendFormat: "{{slice}}", expr: "max by (slice) (fleet_status_drifted_targets{$ours})" }
     fieldConfig: &counts { defaults: { decimals: 0, min: 0 } }
 
   - title: Failing objects and contested scopes
     type: timeseries
-    gridPos: { x: 8, "y": 21, w: 8, h: 8 }
+    gridPos: { x: 8, "y": 26, w: 8, h: 8 }
     targets:
       - { refId: A, legendFormat: "{{slice}} failing", expr: "max by (slice) (fleet_status_failed_targets{$ours})" }
       - { refId: B, legendFormat: "{{slice}} contested", expr: "max by (slice) (fleet_status_contested_scopes{$ours})" }
@@ -153,7 +179,7 @@ panels:
   - title: Outcomes a minute
     type: timeseries
     modes: [monitor, embedded]
-    gridPos: { x: 16, "y": 21, w: 8, h: 8 }
+    gridPos: { x: 16, "y": 26, w: 8, h: 8 }
     targets:
       - refId: A
         legendFormat: "{{outcome}}"
@@ -162,7 +188,7 @@ panels:
   - title: Events a minute
     type: timeseries
     modes: [eventbridge]
-    gridPos: { x: 16, "y": 21, w: 8, h: 8 }
+    gridPos: { x: 16, "y": 26, w: 8, h: 8 }
     targets:
       - refId: A
         legendFormat: "{{slice}}"
@@ -173,20 +199,20 @@ panels:
 
   - title: Longest wait
     type: timeseries
-    gridPos: { x: 0, "y": 29, w: 8, h: 8 }
+    gridPos: { x: 0, "y": 34, w: 8, h: 8 }
     targets:
       - { refId: A, legendFormat: "{{stage}}", expr: "max by (stage) (fleet_status_oldest_pending_seconds{$ours})" }
     fieldConfig: { defaults: { unit: s, min: 0 } }
 
   - title: Memory
     type: timeseries
-    gridPos: { x: 8, "y": 29, w: 8, h: 8 }
+    gridPos: { x: 8, "y": 34, w: 8, h: 8 }
     targets:
       - { refId: A, legendFormat: "{{pod}}", expr: "process_resident_memory_bytes{$ours}" }
     fieldConfig: { defaults: { unit: bytes, min: 0 } }
 
   - title: CPU cores
     type: timeseries
-    gridPos: { x: 16, "y": 29, w: 8, h: 8 }
+    gridPos: { x: 16, "y": 34, w: 8, h: 8 }
     targets:
       - { refId: A, legendFormat: "{{pod}}", expr: "rate(process_cpu_seconds_total{$ours}[$__rate_interval])" }

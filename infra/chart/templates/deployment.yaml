@@ -16,6 +16,10 @@ metadata:
   name: {{ include "fleet-status.name" . }}
   namespace: {{ .Release.Namespace | quote }}
   labels: {{- include "fleet-status.labels" . | nindent 4 }}
+  {{- if .Values.waiveAdmissionPolicy }}
+  # So that `doctor` does not take the missing policies for a fault.
+  annotations: { fleet-status/admission-policy-waived: "true" }
+  {{- end }}
 spec:
   replicas: {{ .Values.replicas }}
   selector:

@@ -38,3 +38,17 @@ subjects:
   - { kind: ServiceAccount, name: {{ toJson .name }}, namespace: {{ toJson .namespace }} }
   {{- end }}
   {{- include "fleet-status.groupsAndUsers" $readers | nindent 2 }}
+---
+# For a team, through a RoleBinding in its workspace. With it, `wait` and `show` go by the records.
+apiVersion: rbac.authorization.k8s.io/v1
+kind: ClusterRole
+metadata:
+  name: {{ include "fleet-status.name" . }}-workspace-reader
+  labels: {{- include "fleet-status.labels" . | nindent 4 }}
+rules:
+  - apiGroups: [fleet.cattle.io]
+    resources: [gitrepos, helmops, bundles, clusters, clustergroups]
+    verbs: [get, list, watch]
+  - { apiGroups: [fleet-status.internal], resources: [fleetrollouts], verbs: [get, list, watch] }
+  - { apiGroups: [batch], resources: [jobs], verbs: [get, list, watch] }
+  - { apiGroups: [""], resources: [namespaces], verbs: [get] }

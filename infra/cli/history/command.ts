@@ -3,7 +3,7 @@ import type { Name } from "../../../functions/lib/judge/selection.ts";
 import { SOURCE_MODELS } from "../../../functions/lib/judge/subject.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
 import { FLEET_ROLLOUT, type FleetRollout, recordName } from "../../../functions/lib/record/fleet-rollout.ts";
-import { rolloutsIn } from "../../../functions/lib/record/history.ts";
+import { incidentsIn, rolloutsIn, summaryOf } from "../../../functions/lib/record/history.ts";
 import { msOf } from "../../../functions/lib/record/time.ts";
 import { fill } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
@@ -39,10 +39,12 @@ export async function history(source: Name | undefined, flags: HistoryFlags): Pr
   }
 
   // By the current time, nothing in last week's dump would be recent.
-  const now = filename ? all.reduce((at, { status }) => Math.max(at, msOf(status?.updatedAt)), 0) : Date.now();
-  const items = rolloutsIn(records, since === undefined ? undefined : now - since);
-  if (output === "json") process.stdout.write(jsonText({ items }));
-  else if (items.length > 0) process.stdout.write(historyText(items, styleOf(process.stdout)));
+  const now = filename ? all.reduce((at, { journal }) => Math.max(at, msOf(journal?.updatedAt)), 0) : Date.now();
+  const from = since === undefined ? undefined : now - since;
+  const [items, incidents] = [rolloutsIn(records, from), incidentsIn(records, from)];
+  const past = { items, incidents, summary: summaryOf(items, incidents) };
+  if (output === "json") process.stdout.write(jsonText(past));
+  else if (items.length + incidents.length > 0) process.stdout.write(historyText(past, styleOf(process.stdout)));
   else process.stdout.write(`No rollout was recorded${since === undefined ? "" : " in that time"}.\n`);
 }
 

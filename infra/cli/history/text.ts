@@ -1,15 +1,26 @@
 import ms from "ms";
 import { shortCommit } from "../../../functions/lib/judge/finding.ts";
-import type { PastRollout } from "../../../functions/lib/record/history.ts";
+import type { PastIncident, PastRollout, Summary } from "../../../functions/lib/record/history.ts";
 import { msOf } from "../../../functions/lib/record/time.ts";
-import { printable, type Style } from "../output/terminal.ts";
+import { counted, printable, type Style } from "../output/terminal.ts";
 
 const HEADINGS = ["WANTED (UTC)", "WORKSPACE", "SOURCE", "REVISION", "OUTCOME", "AFTER", "NOTE"];
+const INCIDENT_HEADINGS = ["BEGAN (UTC)", "WORKSPACE", "INCIDENT OF", "REVISION", "TROUBLE", "LASTED", "NOTE"];
 const OUTCOME_COLUMN = HEADINGS.indexOf("OUTCOME");
+
+export interface Past {
+  readonly items: readonly PastRollout[];
+  readonly incidents: readonly PastIncident[];
+  readonly summary: Summary;
+}
+
+function timeText(time: string): string {
+  return time.slice(0, 19).replace("T", " ");
+}
 
 function cellsOf(rollout: PastRollout): string[] {
   const { kind, namespace, name, revision, wantedAt, recordedAt, endedAt, outcome, degraded, reason } = rollout;
-  const time = (wantedAt ?? recordedAt).slice(0, 19).replace("T", " ");
+  const time = timeText(wantedAt ?? recordedAt);
   const { orRevision, latest, laterCommits = 1, liveClusters, targetedClusters } = rollout;
   const later = laterCommits > 1 ? `${laterCommits} later commits, up to` : "the later commit";
   const notes = [
@@ -31,10 +42,47 @@ function cellsOf(rollout: PastRollout): string[] {
   ].map(printable);
 }
 
-/** One rollout to a line, however long. */
-export function historyText(rollouts: readonly PastRollout[], { colors }: Style): string {
-  const rows = rollouts.map(cellsOf);
-  const widths = HEADINGS.map((heading, column) =>
+function incidentCells(incident: PastIncident): string[] {
+  const { kind, namespace, name, affected = [], count = 1, revision, type, state, startedAt, endedAt } = incident;
+  const names = affected.map(({ displayName }) => displayName);
+  const only = name ?? (count === 1 ? names[0] : undefined);
+  const notes = [
+    incident.reason,
+    !only && names.length > 0 && `${names.join(", ")}${count > names.length ? " and more" : ""}`,
+    incident.recurring && "it kept coming back",
+    endedAt && `until ${timeText(endedAt)}`,
+  ];
+  return [
+    timeText(startedAt),
+    namespace,
+    only ? `${kind.toLowerCase()}/${only}` : counted(count, kind.toLowerCase()),
+    revision ? shortCommit(revision) : "-",
+    state ?? type,
+    endedAt ? ms(msOf(endedAt) - msOf(startedAt)) : "open",
+    notes.filter(Boolean).join("; "),
+  ].map(printable);
+}
+
+/** Such as `12 rollouts, 25% failed, median 31s to live; 3 incidents, median 5m to recover`. */
+function summaryText({ rollouts, failed, medianSecondsToLive, incidents, medianSecondsToRecover }: Summary): string {
+  const median = (seconds: number | null, what: string): string =>
+    seconds === null ? "" : `, median ${ms(Math.round(seconds * 1000))} to ${what}`;
+  const share = rollouts > 0 ? `, ${Math.round((100 * failed) / rollouts)}% failed` : "";
+  return `${counted(rollouts, "rollout")}${share}${median(medianSecondsToLive, "live")}; ${counted(incidents, "incident")}${median(medianSecondsToRecover, "recover")}`;
+}
+
+export function historyText({ items, incidents, summary }: Past, style: Style): string {
+  const tables = [
+    table(HEADINGS, items.map(cellsOf), style),
+    table(INCIDENT_HEADINGS, incidents.map(incidentCells), style),
+  ];
+  return `${tables.join("")}${summaryText(summary)}\n`;
+}
+
+/** One row to a line, however long, and an empty line after the last. */
+function table(headings: readonly string[], rows: readonly string[][], { colors }: Style): string {
+  if (rows.length === 0) return "";
+  const widths = headings.map((heading, column) =>
     rows.reduce((width, row) => Math.max(width, row[column]?.length ?? 0), heading.length),
   );
   const paintOf = (outcome: string): ((text: string) => string) => {
@@ -49,5 +97,5 @@ export function historyText(rollouts: readonly PastRollout[], { colors }: Style)
       })
       .join("  ")
       .trimEnd();
-  return [colors.bold(line(HEADINGS)), ...rows.map(line), ""].join("\n");
+  return [colors.bold(line(headings)), ...rows.map(line), "", ""].join("\n");
 }

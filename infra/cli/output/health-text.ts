@@ -121,7 +121,7 @@ export function bulletLines(
 }
 
 /** A command that does not fit gets lines of its own, which a shell joins again when they are pasted. */
-function stepLines(next: string, indent: number, style: Style): string[] {
+export function stepLines(next: string, indent: number, style: Style): string[] {
   const [[sentence, command], whole] = [partsOf(next), wrapped(`next: ${next}`, indent, style)];
   if (whole.length === 1 || !command) return whole;
   const lines = wrapped(command, indent + 2, { ...style, width: style.width - CONTINUED.length });

@@ -1,6 +1,6 @@
 import { Problem } from "../../../functions/lib/errors.ts";
-import { HealthReader } from "../../../functions/lib/evidence/reader.ts";
-import { BUNDLE, CLUSTER } from "../../../functions/lib/fleet/kinds.ts";
+import type { HealthReader } from "../../../functions/lib/evidence/reader.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER } from "../../../functions/lib/fleet/kinds.ts";
 import { isTrouble } from "../../../functions/lib/judge/finding.ts";
 import {
   isEverything,
@@ -10,12 +10,22 @@ import {
   type Selection,
   select,
 } from "../../../functions/lib/judge/selection.ts";
-import { absenceOf, type Subject, subjectsIn } from "../../../functions/lib/judge/subject.ts";
+import { absenceOf, denialOf, type Subject, subjectsIn } from "../../../functions/lib/judge/subject.ts";
 import type { Store } from "../../../functions/lib/store/store.ts";
 import { sharedAbortController } from "../../../functions/lib/timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
-import { confirmNamespaces, criteriaOf, type JudgingFlags, namesOne, savedEvidence, selectionOf } from "../judging.ts";
+import {
+  confirmNamespaces,
+  criteriaOf,
+  type JudgingFlags,
+  namesOne,
+  readerFor,
+  refuseBlindChoice,
+  savedEvidence,
+  selectionOf,
+  withHint,
+} from "../judging.ts";
 import type { View } from "../output/health-text.ts";
 import { Progress } from "../output/progress.ts";
 import { render, viewOf } from "./view.ts";
@@ -37,9 +47,7 @@ export async function show(names: readonly Name[], flags: ShowFlags): Promise<vo
 
   const { signal } = sharedAbortController();
   const progress = new Progress();
-  const reader = new HealthReader(await connect(flags, signal), signal, (kind, objects) =>
-    progress.read(kind, objects),
-  );
+  const reader = readerFor(await connect(flags, signal), signal, (kind, objects) => progress.read(kind, objects));
   // Taken before the listing: by the end of a long one, a poll that was read at its start would look overdue.
   const [now, criteria] = [flags.asOf ?? Date.now(), criteriaOf(flags)];
   try {
@@ -49,11 +57,14 @@ export async function show(names: readonly Name[], flags: ShowFlags): Promise<vo
     const store = found
       ? await readSome(reader, found, criteria.clusters !== undefined)
       : await readFleet(reader, selection, signal);
+    refuseBlindChoice(denialOf(store, BUNDLE_DEPLOYMENT), criteria);
     if (criteria.clusters) refuseEmptyChoice(store, criteria.clusters);
     const [subjects, evidence] = [found?.subjects ?? select(store, selection), { store, now, criteria, notes: [] }];
     const view = await reader.withChildren(store, () => viewOf(subjects, evidence, namesOne(selection)));
     progress.clear();
     print(view, flags);
+  } catch (error) {
+    throw withHint(error, selection);
   } finally {
     progress.clear();
   }

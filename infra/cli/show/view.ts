@@ -5,11 +5,13 @@ import { fleetSettings } from "../../../functions/lib/fleet/fleet-config.ts";
 import { JOB } from "../../../functions/lib/fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
+import { BY_RECORD } from "../../../functions/lib/judge/by-record.ts";
 import { byGravity } from "../../../functions/lib/judge/finding.ts";
 import { contextOf, judge, judgeCluster, judgeDeployments, recorded } from "../../../functions/lib/judge/judge.ts";
 import { chosenClusters } from "../../../functions/lib/judge/selection.ts";
-import { absenceOf, type Subject } from "../../../functions/lib/judge/subject.ts";
+import { absenceOf, denialOf, type Subject } from "../../../functions/lib/judge/subject.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
+import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
 import { checkHeap } from "../../../functions/lib/store/capacity.ts";
 import type { Evidence, JudgingFlags } from "../judging.ts";
 import { viewJson } from "../output/health-json.ts";
@@ -56,7 +58,7 @@ export function viewOf(
         unseen,
         detail,
         ...basis,
-        notes: [...judgement.status.notes, ...basis.notes],
+        notes: [...new Set([...judgement.status.notes, ...basis.notes])],
       };
     }
     if (inDetail) throw new Problem(`${subject.kind} ${subject.name} is gone`);
@@ -95,11 +97,16 @@ function basisOf(
 ): Basis {
   const jobsUnseen = subjects.some(({ kind }) => kind === GIT_REPO.kind) && absenceOf(store, JOB) !== undefined;
   const checkInAssumed = criteria.checkInMs === undefined && !fleetSettings(store) && store.table(CLUSTER).size > 0;
+  const goesByRecords =
+    needed.includes(BUNDLE) && denialOf(store, BUNDLE_DEPLOYMENT) && !absenceOf(store, FLEET_ROLLOUT);
   return {
     now,
     checkInMs: contextOf(store, now, criteria).settings.checkInMs,
-    gaps: needed.flatMap((model) => absenceOf(store, model) ?? []),
+    gaps: needed.flatMap((model) =>
+      goesByRecords && model === BUNDLE_DEPLOYMENT ? [] : (absenceOf(store, model) ?? []),
+    ),
     notes: [
+      ...(goesByRecords ? [BY_RECORD] : []),
       ...(jobsUnseen ? ["Jobs not seen: a git Job that is still running would not show here."] : []),
       ...(checkInAssumed ? ["Fleet's settings not seen: agents are taken to check in every 15 minutes."] : []),
       ...notes,

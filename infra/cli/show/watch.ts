@@ -3,15 +3,15 @@ import { scopeKey } from "../../../events/scope.ts";
 import { messageOf, Problem } from "../../../functions/lib/errors.ts";
 import type { HealthReader } from "../../../functions/lib/evidence/reader.ts";
 import { healthReads, rolloutReads, theSame } from "../../../functions/lib/evidence/reads.ts";
-import { CLUSTER } from "../../../functions/lib/fleet/kinds.ts";
+import { BUNDLE_DEPLOYMENT, CLUSTER, HELM_OP } from "../../../functions/lib/fleet/kinds.ts";
 import { isSelected, refuseEmptyChoice, type Selection } from "../../../functions/lib/judge/selection.ts";
-import { type Subject, subjectsIn } from "../../../functions/lib/judge/subject.ts";
+import { denialOf, type Subject, subjectsIn } from "../../../functions/lib/judge/subject.ts";
 import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { pause } from "../../../functions/lib/timing.ts";
 import { Tracker } from "../../follow/tracker.ts";
 import { Watches } from "../../follow/watches.ts";
-import { confirmNamespaces, criteriaOf, type JudgingFlags, namesOne } from "../judging.ts";
+import { confirmNamespaces, criteriaOf, type JudgingFlags, namesOne, refuseBlindChoice } from "../judging.ts";
 import { viewJson } from "../output/health-json.ts";
 import { jsonText, printable } from "../output/terminal.ts";
 import { render, viewOf } from "./view.ts";
@@ -43,11 +43,16 @@ export async function keepShowing(
   };
   const watches = new Watches(store, { client, signal, onFailure });
   for (const read of all)
-    watches.start({ ...read, query: (own.find(({ model }) => model === read.model) ?? read).query });
+    watches.start({
+      ...read,
+      optional: reader.isOptional(read),
+      query: (own.find(({ model }) => model === read.model) ?? read).query,
+    });
 
   const keys = new Set(selection.names?.length ? found?.map(scopeKey) : []);
   const selects = (subject: Subject): boolean => keys.has(scopeKey(subject)) || isSelected(store, selection, subject);
-  const tracker = new Tracker({ store, selects, criteria: () => criteria });
+  const dispensable = all.flatMap((read) => (reader.isOptional(read) || read.model === HELM_OP ? read.model : []));
+  const tracker = new Tracker({ store, selects, dispensable, criteria: () => criteria });
   let [changed, shown, drawnAt] = [true, "", 0];
   tracker.subscribe({
     judged({ status, before }) {
@@ -66,6 +71,7 @@ export async function keepShowing(
   await tracker.start(signal);
 
   const refuseMistakes = async (): Promise<void> => {
+    refuseBlindChoice(denialOf(store, BUNDLE_DEPLOYMENT), criteria);
     if (criteria.clusters) refuseEmptyChoice(store, criteria.clusters);
     await confirmNamespaces(client, selection, subjectsIn(store), signal);
   };

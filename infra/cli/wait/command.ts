@@ -1,6 +1,5 @@
 import { constants } from "node:os";
 import { messageOf, Problem } from "../../../functions/lib/errors.ts";
-import { HealthReader } from "../../../functions/lib/evidence/reader.ts";
 import { GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
 import { parseRepository } from "../../../functions/lib/fleet/repository.ts";
 import { type Criteria, judge, recorded } from "../../../functions/lib/judge/judge.ts";
@@ -12,7 +11,16 @@ import { Unreachable } from "../../../functions/lib/kube/transport.ts";
 import { allow, pause, sharedAbortController } from "../../../functions/lib/timing.ts";
 import { connect } from "../connect.ts";
 import { EXIT } from "../exit.ts";
-import { checkChoice, criteriaOf, type JudgingFlags, namesOne, savedEvidence, selectionOf } from "../judging.ts";
+import {
+  checkChoice,
+  criteriaOf,
+  type JudgingFlags,
+  namesOne,
+  readerFor,
+  savedEvidence,
+  selectionOf,
+  withHint,
+} from "../judging.ts";
 import { outcomeJson } from "../output/health-json.ts";
 import { outcomeMarkdown } from "../output/markdown.ts";
 import { jsonText, printable, styleOf } from "../output/terminal.ts";
@@ -175,7 +183,7 @@ async function waitLive(
   const progress = new WaitProgress(process.stderr, !namesOne(selection));
 
   const begin = async (): Promise<[Waiter, Outcome | undefined]> => {
-    const reader = new HealthReader(await connect(flags, signal), signal);
+    const reader = readerFor(await connect(flags, signal), signal);
     const [candidates, oldFleet] = await Promise.all([reader.candidates(selection), reader.oldFleet()]);
     const subjects = sourcesOf(candidates, selection);
     const criteria = { ...waitCriteria(flags), oldFleet, once: deadline === undefined };
@@ -199,7 +207,7 @@ async function waitLive(
     return (await waiter.follow(watching.signal)) ?? (await waiter.look());
   } catch (error) {
     const atTimeout = watching.signal.aborted && error instanceof Problem && !(error instanceof NoMatch);
-    throw atTimeout ? new Problem(`could not tell: ${error.message}`) : error;
+    throw atTimeout ? new Problem(`could not tell: ${error.message}`) : withHint(error, selection);
   } finally {
     progress.clear();
     clearTimeout(timer);

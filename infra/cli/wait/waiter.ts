@@ -4,11 +4,13 @@ import { scopeKey } from "../../../events/scope.ts";
 import { messageOf, Problem } from "../../../functions/lib/errors.ts";
 import { confirm, hasChildren } from "../../../functions/lib/evidence/confirm.ts";
 import type { HealthReader } from "../../../functions/lib/evidence/reader.ts";
+import { BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
 import { type Criteria, type Judgement, judge, recorded } from "../../../functions/lib/judge/judge.ts";
-import type { Subject, Tables } from "../../../functions/lib/judge/subject.ts";
+import { denialOf, type Subject, type Tables } from "../../../functions/lib/judge/subject.ts";
 import { SiteTooLarge } from "../../../functions/lib/store/capacity.ts";
 import { pause } from "../../../functions/lib/timing.ts";
 import { Tracker } from "../../follow/tracker.ts";
+import { refuseBlindChoice, refuseWithoutRecord, Unanswerable } from "../judging.ts";
 import type { Answer, Gate } from "./gate.ts";
 import { type Outcome, outcomeOf } from "./outcome.ts";
 import { type Watched, watchRollouts } from "./watches.ts";
@@ -139,7 +141,8 @@ export class Waiter {
   /** Throws what waiting cannot mend. Before a first answer, it is the question that is wrong. */
   #sitOut(error: unknown): void {
     const isUnanswered = this.#awaited.some(({ answer, seen }) => seen && !answer);
-    if (!(error instanceof Problem) || error instanceof SiteTooLarge || isUnanswered) throw error;
+    if (!(error instanceof Problem) || error instanceof SiteTooLarge || error instanceof Unanswerable || isUnanswered)
+      throw error;
     this.#seeingSince = Date.now();
     for (const awaited of this.#awaited) awaited.goneSince = undefined;
     this.#options.onLost(messageOf(error));
@@ -201,6 +204,9 @@ export class Waiter {
   }
 
   #judge({ subject, memory }: Awaited, store: Tables): Judgement | undefined {
+    const denial = denialOf(store, BUNDLE_DEPLOYMENT);
+    refuseBlindChoice(denial, this.#options.criteria);
+    refuseWithoutRecord(denial, store, [subject]);
     const watched = this.#synced && this.#watched?.tracker.latest(subject)?.watched;
     const child: Criteria["child"] = (one, judgeWith) => {
       const judgement = judgeWith(this.#children.get(scopeKey(one)));

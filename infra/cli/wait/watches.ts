@@ -6,9 +6,11 @@ import type { Criteria } from "../../../functions/lib/judge/judge.ts";
 import type { Subject } from "../../../functions/lib/judge/subject.ts";
 import { isFailure } from "../../../functions/lib/kube/api-error.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
+import { FLEET_ROLLOUT, recordName } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { Read } from "../../../functions/lib/store/listing.ts";
 import { Store } from "../../../functions/lib/store/store.ts";
 import { Watches } from "../../follow/watches.ts";
+import { refuseBlindChoice, refuseWithoutRecord } from "../judging.ts";
 
 export interface Watched {
   readonly store: Store;
@@ -20,40 +22,51 @@ export interface Watched {
 export async function watchRollouts(
   reader: HealthReader,
   subjects: readonly Subject[],
-  { clusters, skipSuspended }: Criteria,
+  criteria: Criteria,
   signal: AbortSignal,
   onFailure: () => void,
 ): Promise<Watched> {
-  const { client } = reader;
+  const [{ client }, { clusters, skipSuspended }] = [reader, criteria];
   const store = new Store();
   const watches = new Watches(store, { client, signal, onFailure });
   /** What can be listed and not watched is read again and again, where the verdict turns on it. */
-  const isDenied = ({ model, query }: Read): Promise<boolean> =>
+  const denialOf = ({ model, query }: Read): Promise<string | undefined> =>
     client.currentVersion(model, query, signal).then(
-      () => false,
-      (error: unknown) => isFailure(error, "denied", "gone"),
+      () => undefined,
+      (error: unknown) => (isFailure(error, "denied", "gone") ? error.message : undefined),
     );
 
   await Promise.all([reader.settings(store), reader.records(store, subjects)]);
   const reads = rolloutReads(subjects);
   for (const read of reads) {
+    const denial = reader.isOptional(read) ? await denialOf(read) : undefined;
+    if (denial && read.model === BUNDLE_DEPLOYMENT) {
+      refuseBlindChoice(denial, criteria);
+      refuseWithoutRecord(denial, store, subjects);
+      const name = subjects.length === 1 && subjects[0] ? recordName(subjects[0]) : undefined;
+      watches.start({
+        model: FLEET_ROLLOUT,
+        query: { namespace: theSame(subjects.map((one) => one.namespace)), name },
+      });
+    }
     // The cache answers in one piece, which suits the deployments of one source only.
     const notOlderThan = read.model === BUNDLE_DEPLOYMENT && subjects.length === 1 ? CACHED : undefined;
-    watches.start({ ...read, optional: read.optional && (await isDenied(read)) }, { notOlderThan });
+    watches.start({ ...read, optional: denial !== undefined }, { notOlderThan });
   }
 
   // The deployments tell whether a BundleNamespaceMapping reaches the clusters of other workspaces.
   store.subscribe({
     stateChanged({ model, state }) {
-      if (watches.has(CLUSTER) || model !== BUNDLE_DEPLOYMENT || state.name !== "ready") return;
+      if (watches.has(CLUSTER) || model !== BUNDLE_DEPLOYMENT || state.name === "syncing") return;
       const query = { namespace: theSame([...subjects, ...clustersNamedIn(store)].map(({ namespace }) => namespace)) };
-      watches.start({ model: CLUSTER, query, optional: !clusters && !skipSuspended });
+      watches.start({ model: CLUSTER, query, optional: state.name !== "ready" || (!clusters && !skipSuspended) });
       watches.start({ model: CLUSTER_GROUP, query, optional: !clusters?.group });
     },
   });
+  const byRecord = watches.has(FLEET_ROLLOUT);
   return {
     store,
-    models: [...reads.map(({ model }) => model), CLUSTER, CLUSTER_GROUP],
-    dispensable: [JOB, CLUSTER, CLUSTER_GROUP],
+    models: [...reads.map(({ model }) => model), CLUSTER, CLUSTER_GROUP, ...(byRecord ? [FLEET_ROLLOUT] : [])],
+    dispensable: [JOB, CLUSTER, CLUSTER_GROUP, ...(byRecord ? [BUNDLE_DEPLOYMENT] : [])],
   };
 }

@@ -1,4 +1,4 @@
-import type { Cause, ChangeEvent } from "../../../events/change-event.ts";
+import type { Cause, Seen } from "../../../events/change-event.ts";
 import type { Scope } from "../../../events/scope.ts";
 import type { NonEmpty } from "../../../functions/lib/collections.ts";
 import type { SliceReport } from "../../../functions/lib/reconcile/report.ts";
@@ -52,7 +52,7 @@ export interface Work {
   readonly scope: Scope;
   readonly drifts: NonEmpty<Drift>;
   /** For a function: what its event should carry, and how much longer than usual it will take. */
-  readonly seen?: Pick<ChangeEvent["detail"], "notOlderThan" | "observed">;
+  readonly seen?: Seen;
   readonly extraMs?: number | undefined;
   /** Does it in this process, with the help of the store. Without this, only a function can do it. */
   mend?(job: Job): Promise<SliceReport>;

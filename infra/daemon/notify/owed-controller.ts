@@ -68,7 +68,7 @@ export class OwedController implements Controller {
     const [records, now] = [store.table(FLEET_ROLLOUT).all(), Date.now()];
     const unrouted = records
       .filter(isUnrouted)
-      .map((record) => `${refKey(record)} ${record.uid} ${lastSequence(record.status)}`);
+      .map((record) => `${refKey(record)} ${record.uid} ${lastSequence(record.journal)}`);
     const debts = this.#debts(records);
     const due = [...unrouted, ...debts.filter(({ at }) => at <= now).map(({ key }) => key)];
     const nextAt = debts.reduce((next, { at }) => (at > now ? Math.min(next, at) : next), Number.POSITIVE_INFINITY);

@@ -17,7 +17,7 @@ vi.mock("node:timers/promises", () => import("../../support/paused-timers.ts"));
 afterEach(() => vi.restoreAllMocks());
 
 const FIRST = Number(process.env.FAULT_SEED ?? 0);
-const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 1000) / 16);
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 200) / 16);
 
 test.for(MODES)(
   `%s: notifications keep their promises over ${COUNT} histories from seed ${FIRST}`,

@@ -9,7 +9,7 @@ import type { Context } from "./context.ts";
 import { isMember } from "./groups.ts";
 
 const MISSED_CHECK_INS = 3;
-const CHECK_IN_SLACK_MS = 60_000;
+export const CHECK_IN_SLACK_MS = 60_000;
 const NEW = "it is new, and its agent has yet to check in";
 const REINSTALLED = "its agent was installed again, and has not checked in since";
 const PAUSED = planned("paused", "the cluster is paused");
@@ -34,6 +34,14 @@ export function isSilent(cluster: Cluster, context: Context): boolean {
   if (clock.isPast((lastSeen ?? installedAt ?? 0) + MISSED_CHECK_INS * settings.checkInMs)) return true;
   const allowedMs = allowanceOf(cluster, context);
   return !!allowedMs && isLate(cluster, context) && !clock.isPast((lastSeen ?? 0) + allowedMs);
+}
+
+/** When its silence becomes a trouble, unless its agent checks in first. */
+export function troubledFrom(cluster: Cluster, context: Context): number {
+  const { lastSeen, installedAt } = cluster;
+  if (isAgentless(cluster, context)) return Number.POSITIVE_INFINITY;
+  const allowedMs = (lastSeen !== undefined && allowanceOf(cluster, context)) || 0;
+  return (lastSeen ?? installedAt ?? 0) + Math.max(MISSED_CHECK_INS * context.settings.checkInMs, allowedMs);
 }
 
 function isAgentless({ namespace, name }: Cluster, { settings }: Context): boolean {

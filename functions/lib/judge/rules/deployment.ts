@@ -2,7 +2,8 @@ import type { Bundle } from "../../fleet/bundle.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
 import { type BadResource, isMissingJob } from "../../fleet/resources.ts";
-import type { Clock } from "../clock.ts";
+import { refKey } from "../../kube/kind.ts";
+import { type Clock, RECURRING_MS } from "../clock.ts";
 import {
   blocked,
   type Finding,
@@ -174,12 +175,11 @@ function assessUnfinished(
   const limit = idle ? 0 : first.verdict === "failing" ? Number.POSITIVE_INFINITY : deadline;
   const down = isDown(facts) ? { bundle: name, since: part.movedAt ?? since ?? context.clock.now } : undefined;
   const findings = new Set([unrestored, ...plans, hold?.finding, ...report.findings, stalled, unapplied]);
+  const regressed = !part.moving && !errors?.dependency;
+  const isBroken = regressed && applied && !idle && (down || first.verdict === "failing");
+  const broken = isBroken ? context.timers.spell(refKey(deployment), RECURRING_MS) : undefined;
   return {
-    obstacle: Object.assign(first, {
-      regressed: !part.moving && !errors?.dependency,
-      stuckAt: isActive ? limit : undefined,
-      down,
-    }),
+    obstacle: Object.assign(first, { regressed, stuckAt: isActive ? limit : undefined, down, broken }),
     findings: [...findings].filter((finding) => finding !== undefined),
   };
 }

@@ -4,6 +4,7 @@ import { digest } from "../../digest.ts";
 import type { Bundle } from "../../fleet/bundle.ts";
 import type { BundleDeployment } from "../../fleet/bundle-deployment.ts";
 import type { Cluster } from "../../fleet/cluster.ts";
+import type { ClusterGroup } from "../../fleet/cluster-group.ts";
 import { JOB } from "../../fleet/job.ts";
 import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER_GROUP } from "../../fleet/kinds.ts";
 import { latest } from "../../fleet/message.ts";
@@ -89,6 +90,8 @@ export interface Rollout {
   /** Why its deployments cannot be read. It is then judged by its Bundles' summaries, and is never live. */
   readonly deploymentsUnseen: Obstacle | undefined;
   readonly jobsUnseen: boolean;
+  /** Those of its workspace, if it targets any. */
+  readonly groups: readonly ClusterGroup[];
   /** It targets ClusterGroups, and they cannot be seen. */
   readonly groupsUnseen: boolean;
 }
@@ -192,6 +195,7 @@ export function rolloutOf(
   const carried = unpolled ? undefined : carriedBy(remaining, source, head, jobs, sourceBlocker);
   const unfinished = [...progressByBundle].filter(([, progress]) => progress.obstacles.length > 0);
   const obstacles = [...own, ...unplaced];
+  const targetsGroups = bundles.some(({ targeting }) => targeting);
   const absence = absenceOf(store, BUNDLE_DEPLOYMENT);
   const deploymentsUnseen =
     absence === undefined ? undefined : progressing(`its deployments cannot be seen: ${absence}`);
@@ -227,7 +231,8 @@ export function rolloutOf(
       ? 0
       : [...progressByBundle.values()].reduce((total, { missing }) => total + Math.max(-missing, 0), 0),
     deploymentsUnseen,
-    groupsUnseen: bundles.some(({ targeting }) => targeting) && absenceOf(store, CLUSTER_GROUP) !== undefined,
+    groups: targetsGroups ? store.table(CLUSTER_GROUP).inNamespace(subject.namespace) : [],
+    groupsUnseen: targetsGroups && absenceOf(store, CLUSTER_GROUP) !== undefined,
     jobsUnseen: source?.kind === "GitRepo" && jobs === undefined,
   };
 }

@@ -1,24 +1,32 @@
-import type { Observation } from "../../events/record.ts";
-import { scopeKey } from "../../events/scope.ts";
-import type { NonEmpty } from "../../functions/lib/collections.ts";
-import { gapAfter } from "../../functions/lib/evidence/confirm.ts";
-import { theSame } from "../../functions/lib/evidence/reads.ts";
-import { BUNDLE_DEPLOYMENT } from "../../functions/lib/fleet/kinds.ts";
-import { SOURCE_MODELS, type Subject, sourceOf } from "../../functions/lib/judge/subject.ts";
-import { resourceName } from "../../functions/lib/kube/kind.ts";
-import { isOlder, newest } from "../../functions/lib/kube/model.ts";
-import { firstThatFit } from "../../functions/lib/record/abridge.ts";
-import { type Evidence, FLEET_ROLLOUT, type FleetRollout, recordAt } from "../../functions/lib/record/fleet-rollout.ts";
-import type { Store } from "../../functions/lib/store/store.ts";
-import type { ObjectChange } from "../../functions/lib/store/table.ts";
-import { type Look, lookOf, type View } from "../../functions/rollout-record/look.ts";
-import { abridged, observe } from "../../functions/rollout-record/observe.ts";
-import { needsNoRead } from "../../functions/rollout-record/read.ts";
-import { NAME, reconcile } from "../../functions/rollout-record/reconcile.ts";
-import { nextWrite } from "../../functions/rollout-record/write.ts";
-import type { Tracker, Update } from "../follow/tracker.ts";
-import type { Engine } from "./engine/engine.ts";
-import { type Controller, type Drift, Task, type Work } from "./engine/task.ts";
+import { type Observation, WORKSPACE } from "../../../events/record.ts";
+import { scopeKey } from "../../../events/scope.ts";
+import type { NonEmpty } from "../../../functions/lib/collections.ts";
+import { gapAfter } from "../../../functions/lib/evidence/confirm.ts";
+import { theSame } from "../../../functions/lib/evidence/reads.ts";
+import { BUNDLE_DEPLOYMENT } from "../../../functions/lib/fleet/kinds.ts";
+import { SOURCE_MODELS, type Subject, sourceOf } from "../../../functions/lib/judge/subject.ts";
+import { resourceName } from "../../../functions/lib/kube/kind.ts";
+import { isOlder, newest } from "../../../functions/lib/kube/model.ts";
+import { firstThatFit } from "../../../functions/lib/record/abridge.ts";
+import {
+  type Evidence,
+  FLEET_ROLLOUT,
+  type FleetRollout,
+  recordAt,
+} from "../../../functions/lib/record/fleet-rollout.ts";
+import type { Store } from "../../../functions/lib/store/store.ts";
+import type { ObjectChange } from "../../../functions/lib/store/table.ts";
+import { type Look, lookOf, type View } from "../../../functions/rollout-record/look.ts";
+import { abridged, observe } from "../../../functions/rollout-record/observe.ts";
+import { needsNoRead } from "../../../functions/rollout-record/read.ts";
+import { NAME, reconcile } from "../../../functions/rollout-record/reconcile.ts";
+import type { Tracker, Update } from "../../follow/tracker.ts";
+import type { Engine } from "../engine/engine.ts";
+import { type Controller, Task, type Work } from "../engine/task.ts";
+import type { Telemetry } from "../telemetry.ts";
+import { driftOf, type RecordDrift } from "./drift.ts";
+import { measureOutcomes } from "./metrics.ts";
+import { Workspaces, WorkspaceTask } from "./workspaces.ts";
 
 /** An event may have 256 KiB, and shares them with the others of its call. */
 const MAX_OBSERVED_BYTES = 96 * 1024;
@@ -29,6 +37,7 @@ export interface RecordsOptions {
   readonly engine: Engine;
   readonly store: Store;
   readonly tracker: Tracker;
+  readonly telemetry: Telemetry;
   readonly dryRun?: boolean;
 }
 
@@ -53,22 +62,22 @@ class SourceTask extends Task {
   }
 }
 
-interface SourceDrift extends Drift {
-  readonly task: SourceTask;
-  readonly view: View;
-}
+type SourceDrift = RecordDrift<SourceTask>;
 
 /** Finds the records that differ from what the tracker sees. A record keeps its own pace, so its task costs no budget. */
 export class RecordsController implements Controller {
   readonly slice = NAME;
   readonly #options: RecordsOptions;
   readonly #tasks = new Map<string, SourceTask>();
+  readonly #workspaces: Workspaces;
   /** The tasks that need a read share the next one. */
   readonly #reads = { nextAt: Number.NEGATIVE_INFINITY };
 
   constructor(options: RecordsOptions) {
     const { store, tracker } = options;
     this.#options = options;
+    measureOutcomes(options.telemetry, store);
+    this.#workspaces = new Workspaces(options);
     tracker.subscribe({
       judged: (update) => this.#judged(update),
       blinded: () => {
@@ -81,19 +90,25 @@ export class RecordsController implements Controller {
     });
   }
 
-  tasks(): Iterable<SourceTask> {
-    return this.#tasks.values();
+  tasks(): Task[] {
+    return [...this.#tasks.values(), ...this.#workspaces.tasks()];
   }
 
   sweep(): void {
     // The tracker knows nothing of a record whose source is gone.
     for (const { owners } of this.#options.store.table(FLEET_ROLLOUT).all())
-      if (owners[0]) this.#taskOf(owners[0] as Subject);
+      if (owners[0] && owners[0].kind !== WORKSPACE) this.#taskOf(owners[0] as Subject);
     for (const task of this.#tasks.values()) this.#offer(task);
+    this.#workspaces.sweep();
   }
 
-  plan(task: SourceTask): Work | undefined {
-    const { engine, store, dryRun = false } = this.#options;
+  plan(task: SourceTask | WorkspaceTask): Work | undefined {
+    const { engine } = this.#options;
+    if (task instanceof WorkspaceTask) {
+      const drift = this.#workspaces.compare(task);
+      const work = { scope: task.scope, drifts: [drift] as NonEmpty<RecordDrift>, seen: { workspace: task.observed } };
+      return engine.isDue(drift) ? { ...work, mend: this.#mender([drift.view]) } : undefined;
+    }
     const first = this.#compare(task);
     if (!engine.isDue(first)) return undefined;
     const drifts = task.needsRead ? this.#withOthers(first) : ([first] as NonEmpty<SourceDrift>);
@@ -102,12 +117,16 @@ export class RecordsController implements Controller {
       drifts.length === 1 ? task.scope : { namespace: theSame(views.map(({ subject }) => subject.namespace)) };
     for (const drift of drifts) drift.task.evidence = undefined;
     if (!engine.inProcess) return { scope, drifts, seen: this.#seen(views), extraMs: MS_PER_SOURCE * views.length };
+    return { scope, drifts, mend: this.#mender(views) };
+  }
 
+  #mender(views: readonly View[]): NonNullable<Work["mend"]> {
+    const { store, dryRun = false } = this.#options;
     const records = store.table(FLEET_ROLLOUT);
     // At once, so that the next write starts from it. A watch that is past it knows better.
     const onStored = (record: FleetRollout): void =>
       void (isOlder(records.version, record.resourceVersion) && records.put(record));
-    return { scope, drifts, mend: (job) => reconcile({ ...job, dryRun, watcher: { views, store, onStored } }) };
+    return (job) => reconcile({ ...job, dryRun, watcher: { views, store, onStored } });
   }
 
   /** Adds the other sources that wait for a read, as far as one job can take them. */
@@ -152,7 +171,7 @@ export class RecordsController implements Controller {
 
   #recordChanged({ before, after }: ObjectChange<FleetRollout>): void {
     const subject = (after ?? before)?.owners[0];
-    if (!subject) return;
+    if (!subject || subject.kind === WORKSPACE) return;
     const task = this.#taskOf(subject as Subject);
     // What the lost record had told must not be told again.
     if (!after) task.observed = task.look && observe(undefined, task.look, false, Date.now());
@@ -177,12 +196,10 @@ export class RecordsController implements Controller {
     const observed = look && task.observed && { ...task.observed, at: now };
     const view = { subject, record: recordAt(store, subject), look, observed, evidence };
     const canTell = store.table(FLEET_ROLLOUT).state.name === "ready" && (look !== undefined || this.#isGone(subject));
-    const write = canTell ? nextWrite(view, now) : undefined;
-    const dueInMs = Math.max((write?.at ?? Number.POSITIVE_INFINITY) - now, 0);
-    task.drifted = Number(dueInMs === 0);
-    task.needsRead = !engine.inProcess || dueInMs > 0 || !needsNoRead(view);
-    if (dueInMs > 0) Object.assign(task, { failed: 0, evidence: undefined });
-    return { task, view, dueInMs, digest: write?.digest, once: dryRun, writes: 1 };
+    const drift = driftOf(task, view, canTell, dryRun, now);
+    task.needsRead = !engine.inProcess || drift.dueInMs > 0 || !needsNoRead(view);
+    if (drift.dueInMs > 0) task.evidence = undefined;
+    return drift;
   }
 
   #isGone(subject: Subject): boolean {
