@@ -7,7 +7,7 @@ export const SLOW = "slow";
 export const DELETED = "deleted";
 
 /** A trouble that has lasted: of a source, or of some of a workspace's clusters or Bundles. */
-export const incidentSchema = z.object({
+const incidentSchema = z.object({
   /** The type of its warning, `slow` or `deleted`. */
   type: z.string(),
   reason: z.string(),
@@ -42,7 +42,7 @@ export const storedIncidentSchema = incidentSchema.extend({
   holdMs: z.number().optional(),
   /** The digests of its clusters or Bundles, joined. Absent where they do not fit. */
   members: z.string().optional(),
-  /** A digest of those that have had the trouble since `wellSince`. */
+  /** A digest of the members that still have the trouble. When it changes, `wellSince` starts again. */
   stillTroubled: z.string().optional(),
 });
 

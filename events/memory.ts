@@ -2,14 +2,16 @@ import * as z from "zod";
 import { lastLiveSchema } from "./status.ts";
 
 // What the judge remembers between judgements. Records and events hold it, but it is not a public interface.
-// Times are in milliseconds.
+
+/** A time. Whoever may edit a record must not be able to give one that no `Date` can hold. */
+export const milliseconds = z.number().min(0).max(Date.UTC(9999, 0));
 
 const timerSchema = z.object({
   key: z.string(),
-  startedAt: z.number().optional(),
+  startedAt: milliseconds.optional(),
   /** Only for a state that may come and go: when it first came, and when it went, while it is away. */
-  firstAt: z.number().optional(),
-  endedAt: z.number().optional(),
+  firstAt: milliseconds.optional(),
+  endedAt: milliseconds.optional(),
 });
 
 /** Content that an agent may be applying. Until Helm has ended, the agent reports nothing. */
@@ -32,7 +34,7 @@ const partSchema = z.object({
   applied: z.string(),
   helmRelease: z.number(),
   /** When its `Deployed` condition last changed, and a digest of the error in it. */
-  deployedAt: z.number().optional(),
+  deployedAt: milliseconds.optional(),
   error: z.string().optional(),
   /** Which content the error is about. */
   errorOf: z.enum(["given", "earlier", "unknown"]).optional(),
@@ -46,7 +48,7 @@ const partSchema = z.object({
   /** It has new content, and has yet to report that as ready. */
   moving: z.boolean(),
   /** Its last progress. Absent while its agent is paused or away. */
-  movedAt: z.number().optional(),
+  movedAt: milliseconds.optional(),
   /** The highest ready count so far for this content. A higher one is progress. */
   mostReady: z.number(),
   /** It has passed its progress deadline. */
@@ -57,14 +59,16 @@ const partSchema = z.object({
 const unlistedSchema = partSchema.pick({ bundle: true, applied: true, attempt: true, touched: true }).partial();
 
 /** The commit that brought some content or trouble. Its Job cloned the branch's tip, which may have been `or`. */
-const originSchema = z.object({ revision: z.string(), or: z.string().optional(), at: z.number().optional() });
+const originSchema = z.object({ revision: z.string(), or: z.string().optional(), at: milliseconds.optional() });
 
 /** What can be learnt only by watching a source over time, since the objects do not keep it. */
 export const followedSchema = z.object({
   /** A digest of what its Bundles hold, when we saw that change, and whether it has since arrived wherever it can. */
-  content: z.object({ digest: z.string(), changedAt: z.number().optional(), settled: z.boolean() }).optional(),
+  content: z.object({ digest: z.string(), changedAt: milliseconds.optional(), settled: z.boolean() }).optional(),
   /** A digest of a GitRepo's address, branch and pin, and when they were edited, if we saw that. */
-  ref: z.object({ digest: z.string(), editedAt: z.number().optional() }).optional(),
+  ref: z.object({ digest: z.string(), editedAt: milliseconds.optional() }).optional(),
+  /** How many Bundles a GitRepo had when it was last live, and a digest of what made its Job run. */
+  made: z.object({ by: z.string(), bundles: z.number() }).optional(),
   parts: z.array(partSchema).optional(),
   unlisted: z.array(unlistedSchema).optional(),
   /** For each revision that some cluster runs, digests of what those clusters have applied. */
@@ -78,7 +82,7 @@ export const followedSchema = z.object({
 export const memorySchema = followedSchema.extend({
   revision: z.string(),
   /** When that revision came to be wanted, if we saw it happen. */
-  wantedAt: z.number().optional(),
+  wantedAt: milliseconds.optional(),
   lastLive: lastLiveSchema.optional(),
   /** The errors and doubts that are being timed. Those that matter most come first. */
   timers: z.array(timerSchema),

@@ -1,13 +1,13 @@
 import * as z from "zod";
 import { storedIncidentSchema, toldIncidentSchema } from "./incident.ts";
-import { followedSchema, memorySchema } from "./memory.ts";
+import { followedSchema, memorySchema, milliseconds } from "./memory.ts";
 import { namespaceName, objectName } from "./scope.ts";
 import { lastLiveSchema, rolloutStatusSchema, SETBACKS, warningSchema } from "./status.ts";
 
 export const RECORD_VERSION = 2;
 
 /** What becomes of a revision. */
-export const ROLLOUT_EVENTS = [
+const ROLLOUT_EVENTS = [
   "started",
   "live",
   "failed",
@@ -169,8 +169,6 @@ export const workspaceRecordSchema = workspaceSchema.extend({
   transitions: z.array(workspaceTransitionSchema),
 });
 
-const milliseconds = z.int().min(0).max(Date.UTC(9999, 0));
-
 /** What a watching process has seen of a source. A writer takes times and memory from it, but never the verdict. */
 export const observationSchema = z.object({
   /** The source's. */
@@ -215,7 +213,7 @@ export function isOutcome({ type }: AnyTransition): boolean {
   return type === "recovered" || STATES.some((state) => state === type);
 }
 
-/** It is about a revision, and so is a source's. */
+/** Whether it is a source's event about a revision, and not an incident's. */
 export function isRolloutEvent(transition: AnyTransition): transition is Transition {
   return transition.status.kind !== WORKSPACE && ROLLOUT_EVENTS.some((type) => type === transition.type);
 }

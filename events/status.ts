@@ -2,7 +2,7 @@ import * as z from "zod";
 
 /** Worst first. */
 export const HEALTHS = ["troubled", "progressing", "suspended", "healthy"] as const;
-export const VERDICTS = ["live", "progressing", "blocked", "failed"] as const;
+const VERDICTS = ["live", "progressing", "blocked", "failed"] as const;
 /**
  * Why a revision has failed or is stuck, worst first. `rollout`: its own rollout went wrong. `breakage`: something that
  * had been healthy broke. `absence`: it waits only for clusters that are away.
@@ -82,7 +82,7 @@ export const rolloutStatusSchema = z.object({
   notes: z.array(z.string()),
 });
 
-export const clusterStatusSchema = z.object({ kind: z.literal("Cluster"), ...common, displayName: z.string() });
+const clusterStatusSchema = z.object({ kind: z.literal("Cluster"), ...common, displayName: z.string() });
 
 export type Health = (typeof HEALTHS)[number];
 export type Verdict = (typeof VERDICTS)[number];

@@ -126,13 +126,13 @@ function nextRecord(
 ): Omit<Remembered, "incidents" | "transitions"> & { readonly steps: Step[] } {
   const { stored, transitions, revisions } = before;
   const [judged, at] = [abridgedStatus(look.status), timeOf(now)];
-  const { isHeld } = incidents;
+  const { keepsBreaking } = incidents;
   const place = placeOf(before, look, judged.revision, times, at);
-  const [current, ...older] = withCrashes(place.history, look, isHeld);
+  const [current, ...older] = withCrashes(place.history, look, keepsBreaking);
 
   const past: Past = { ...(place.begins ? BEGUN : pastOf(before)), rolloutLive: liveOn(current) };
   const { setback } = times;
-  const state = nextState(past, judged, setback, isHeld);
+  const state = nextState(past, judged, setback, keepsBreaking);
   const changedAt = state === "progressing" ? place.wantedAt : timeOf(times.changedAt);
   const entry = current && updated(current, inState(current, { state, status: judged, setback, changedAt }), at);
   const history = entry ? [entry, ...older] : [];
@@ -148,7 +148,10 @@ function nextRecord(
   const incident = incidents.ofRevision({ state, setback, entry, changedAt: times.changedAt });
   const steps = [
     ...stepsOf(before, place, outcome && { type: outcome, setback, incident }, status),
-    ...incidents.others().map((step) => ({ ...step, status })),
+    // Their incidents say what is wrong, and a record has no room for the lists of each.
+    ...incidents
+      .openAndEndOthers()
+      .map((step) => ({ ...step, status: { ...status, warnings: [], behind: [], notes: [] } })),
   ];
   const { revision: _, wantedAt: __, lastLive: ___, ...followed } = look.memory;
   return {

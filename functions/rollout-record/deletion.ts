@@ -3,6 +3,7 @@ import { lastSequence, type RecordStatus } from "../../events/record.ts";
 import { rolloutStatusSchema } from "../../events/status.ts";
 import { timeOf } from "../lib/record/time.ts";
 import { Incidents } from "./incident.ts";
+import { numbered } from "./transitions.ts";
 
 /** The status of a source that is gone. */
 export const GONE = {
@@ -24,13 +25,6 @@ export function withDeletion(status: RecordStatus, isRestored: boolean, now: num
   const fresh = { type: DELETED, reason: `the ${status.kind} was deleted`, startedAt: at, initial };
   const incident = incidents.begin(fresh, () => false, NEXT);
   const last = rolloutStatusSchema.parse({ ...status, ...GONE, warnings: [], behind: [] });
-  const transition = {
-    sequence: lastSequence(status) + 1,
-    type: DELETED,
-    at,
-    initial,
-    incident,
-    status: last,
-  } as const;
-  return { ...status, incidents: [...incidents.all], transitions: [...status.transitions, transition] };
+  const added = numbered([{ type: DELETED, initial, incident, status: last } as const], lastSequence(status), now);
+  return { ...status, incidents: [...incidents.all], transitions: [...status.transitions, ...added] };
 }

@@ -93,8 +93,11 @@ export function fitted(status: RecordStatus, notified: Json, sequence: number): 
 
 export function fittedWorkspace(status: WorkspaceRecord, notified: Json, sequence: number): WorkspaceRecord {
   const room = MAX_STATUS_BYTES - roomFor(notified);
-  const spare = room - sizeOf(newestOf(status.transitions, sequence));
-  const incidents = fittedIncidents(status.incidents, Math.min(spare, MAX_INCIDENT_BYTES.workspace));
+  const spare = room - sizeOf(newestOf(status.transitions, Math.min(sequence, deliveredOf(status, notified))));
+  const incidents = fittedIncidents(
+    status.incidents,
+    Math.min(Math.max(spare, room / 2), MAX_INCIDENT_BYTES.workspace),
+  );
   return {
     ...status,
     incidents,

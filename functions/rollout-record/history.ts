@@ -1,5 +1,6 @@
 import { type HistoryEntry, latestOf, type State, wentLive } from "../../events/record.ts";
 import type { RolloutStatus, Setback } from "../../events/status.ts";
+import { isLiveEnough } from "../lib/judge/verdict.ts";
 
 /** What an entry is made from, where a look shows a new rollout. */
 export type Beginning = Pick<HistoryEntry, "revision" | "wantedAt" | "recordedAt" | "rollback" | "initial">;
@@ -57,8 +58,8 @@ export interface Outlook {
 /** The newest entry, as it now stands. Once it has gone live, only whether it is degraded can change. */
 export function inState(entry: HistoryEntry, outlook: Outlook): HistoryEntry {
   const { state, status, changedAt } = outlook;
-  const { verdict, liveElsewhere, liveClusters, targetedClusters, troubleBeganWith, troubleMayHaveBegunWith } = status;
-  if (verdict === "live" || liveElsewhere) {
+  const { liveElsewhere, liveClusters, targetedClusters, troubleBeganWith, troubleMayHaveBegunWith } = status;
+  if (isLiveEnough(status)) {
     if (state === "degraded") return entry;
     const isPartial = liveElsewhere && entry.outcome !== "live";
     return {

@@ -37,6 +37,7 @@ export function detailsIn(status: RecordStatus): string {
       suspendedClusters,
       memory.timers.some(({ endedAt }) => endedAt === undefined),
       memory.basis,
+      memory.labels,
       status.history[0]?.latest,
     ],
     behind.map(({ name }) => name),

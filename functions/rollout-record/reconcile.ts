@@ -7,7 +7,7 @@ import { confirm, hasChildren } from "../lib/evidence/confirm.ts";
 import { HealthReader } from "../lib/evidence/reader.ts";
 import { BUNDLE_DEPLOYMENT } from "../lib/fleet/kinds.ts";
 import type { Judgement } from "../lib/judge/judge.ts";
-import { SOURCE_MODELS, type Subject, subjectOf, type Tables } from "../lib/judge/subject.ts";
+import { SOURCE_MODELS, type Subject, sourcesIn, subjectOf, type Tables } from "../lib/judge/subject.ts";
 import { isFailure } from "../lib/kube/api-error.ts";
 import { resourceName } from "../lib/kube/kind.ts";
 import { withRecords } from "../lib/reconcile/records.ts";
@@ -18,7 +18,8 @@ import { fill } from "../lib/store/listing.ts";
 import { Store } from "../lib/store/store.ts";
 import { type Look, lookOf, type View } from "./look.ts";
 import { judgeWith, type Knowledge, provenIn, readRecord, startIn } from "./read.ts";
-import { readSurvey, surveyIn, workspaceNamed, workspacesIn } from "./workspace/read.ts";
+import { readSurvey, surveyIn, workspacesIn } from "./workspace/read.ts";
+import { workspaceNamed } from "./workspace/survey.ts";
 import { needOf } from "./write.ts";
 
 export const NAME = "rollout-record";
@@ -116,12 +117,7 @@ async function examineScope(context: Context): Promise<Examined[]> {
   const store = await reader.fleet(namespace ? [namespace] : []);
 
   const subjects = [
-    ...SOURCE_MODELS.flatMap((model) =>
-      store
-        .table(model)
-        .all()
-        .map((source) => subjectOf(source.kind, source)),
-    ),
+    ...sourcesIn(store).map((source) => subjectOf(source.kind, source)),
     ...workspacesIn(store),
     ...records
       .table(FLEET_ROLLOUT)

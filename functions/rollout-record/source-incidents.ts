@@ -1,7 +1,8 @@
 import { DELETED, SLOW, type StoredIncident, type ToldIncident } from "../../events/incident.ts";
 import type { HistoryEntry, State } from "../../events/record.ts";
 import type { Setback } from "../../events/status.ts";
-import { BROKEN, hasTrouble, isLiveEnough, ownTroubles } from "../lib/judge/lasting.ts";
+import { BROKEN, hasTrouble, ownTroubles } from "../lib/judge/lasting.ts";
+import { isLiveEnough } from "../lib/judge/verdict.ts";
 import { msOf, timeOf } from "../lib/record/time.ts";
 import { Incidents } from "./incident.ts";
 import type { Look } from "./look.ts";
@@ -32,7 +33,7 @@ export class SourceIncidents extends Incidents {
   }
 
   /** The revision keeps breaking, and has not been well for long enough to have recovered. */
-  get isHeld(): boolean {
+  get keepsBreaking(): boolean {
     const incident = this.open.find(({ state }) => state);
     return !!incident?.holdMs && !this.isOver(incident, this.#wellSince(incident));
   }
@@ -61,7 +62,7 @@ export class SourceIncidents extends Incidents {
   }
 
   /** Opens and ends the incidents that are not about the revision. */
-  others(): Omit<Step, "status">[] {
+  openAndEndOthers(): Omit<Step, "status">[] {
     const steps: Omit<Step, "status">[] = [];
     for (const incident of this.open.filter(({ state }) => !state)) {
       const wellSince = this.#wellSince(incident);
@@ -86,7 +87,7 @@ export class SourceIncidents extends Incidents {
   /** Undefined while the trouble is there. A watcher's timer also knows of returns that were too short to be written. */
   #wellSince({ type, state, wellSince }: StoredIncident): number | undefined {
     const { status, broken, memory } = this.#look;
-    if (state ? broken : hasTrouble(status, type)) return undefined;
+    if (state ? broken : type === SLOW ? !isLiveEnough(status) : hasTrouble(status, type)) return undefined;
     const endedAt = memory.timers.find(({ key }) => key === (state ? BROKEN : type))?.endedAt;
     return wellSince || endedAt ? Math.max(msOf(wellSince), endedAt ?? 0) : this.#now;
   }

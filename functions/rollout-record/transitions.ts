@@ -1,5 +1,6 @@
 import type { State, Transition, TransitionType } from "../../events/record.ts";
 import { type RolloutStatus, SETBACKS, type Setback } from "../../events/status.ts";
+import { isLiveEnough } from "../lib/judge/verdict.ts";
 import { msOf, timeOf } from "../lib/record/time.ts";
 import type { Past } from "./state.ts";
 
@@ -48,7 +49,7 @@ export function wasFound(last: Transition | undefined, status: RolloutStatus, wa
 /** Whether this revision has ended just as the one before did. */
 export function repeats(before: Transition | undefined, { type, status }: Step): boolean {
   const endOf = (one: Pick<Step, "type" | "status">): string => {
-    if (one.status.verdict === "live" || one.status.liveElsewhere) return `live ${one.status.liveElsewhere}`;
+    if (isLiveEnough(one.status)) return `live ${one.status.liveElsewhere}`;
     return `${one.type} ${one.status.warnings[0]?.cause}`;
   };
   return !!before && before.status.revision !== status.revision && endOf(before) === endOf({ type, status });

@@ -43,7 +43,7 @@ export interface Need {
 export function needOf(view: Omit<View, "evidence">, now: number): Need {
   const { subject, record, look, observed, survey } = view;
   if (record?.deleting || record?.later) return {};
-  if (survey) return workspaceNeed(record, subject.namespace, survey, now);
+  if (survey) return workspaceNeed(record, subject.namespace, survey);
   if (!look) return record ? afterDeletion(record, now) : {};
   // A source that is being deleted gets no record, but one that it has must stop saying that it is live.
   if (look.source.deleting && !record?.status) return {};
@@ -65,8 +65,8 @@ function sourceNeed(
   return { recheckAt, write: { at, digest, changes: changesTo(record, next), send } };
 }
 
-function workspaceNeed(record: FleetRollout | undefined, namespace: string, survey: Survey, now: number): Need {
-  const { writeAt: at, next, afresh, recheckAt } = computeWorkspace(record, namespace, survey, now);
+function workspaceNeed(record: FleetRollout | undefined, namespace: string, survey: Survey): Need {
+  const { writeAt: at, next, afresh, recheckAt } = computeWorkspace(record, namespace, survey);
   if (at === Number.POSITIVE_INFINITY) return { recheckAt };
   const [from, to] = [lastSequence(record?.workspace), lastSequence(next)];
   const send: Write["send"] = (client) => {

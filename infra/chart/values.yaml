@@ -7,8 +7,8 @@
 # with Argo CD or `helm template`, always name the mode.
 mode: ""
 
-# Keeps a FleetRollout for each GitRepo and HelmOp, with its history, and installs their CRD. A record is deleted 30 days
-# after its source. Null means on, except in mode monitor and in a dry run. With it, a monitor may create, patch and
+# Keeps the history in FleetRollouts, one for each GitRepo and HelmOp and one for a workspace's clusters, and installs
+# their CRD. Null means on, except in mode monitor and in a dry run. With it, a monitor may create, patch and
 # delete FleetRollouts, and write nothing else.
 records: null
 # Leaves the CRD to someone else, such as another release of this chart.
@@ -45,7 +45,8 @@ monitoring:
   # Changes to single alerts, as in `FleetRolloutStuck: { for: 4h, severity: critical }` or `{ enabled: false }`.
   alerts: {}
 
-# Who may run `wait` and `show`, such as a pipeline. They get the read-only ClusterRole fleet-status-reader.
+# Who may run `wait` and `show`, such as a pipeline. They get the ClusterRole fleet-status-reader, which reads every
+# workspace. For one workspace, make a RoleBinding there to fleet-status-workspace-reader instead.
 readers:
   # Each as `{ namespace: ci, name: deployer }`.
   serviceAccounts: []

@@ -23,7 +23,7 @@ import {
   recorded,
 } from "../../functions/lib/judge/judge.ts";
 import { isLate, isSilent } from "../../functions/lib/judge/rules/cluster.ts";
-import { type Subject, subjectOf, subjectsIn, type Tables } from "../../functions/lib/judge/subject.ts";
+import { denialOf, type Subject, subjectOf, subjectsIn, type Tables } from "../../functions/lib/judge/subject.ts";
 import { resourceName } from "../../functions/lib/kube/kind.ts";
 import type { KubeObject, Model } from "../../functions/lib/kube/model.ts";
 import { type Evidence, FLEET_ROLLOUT, recordAt } from "../../functions/lib/record/fleet-rollout.ts";
@@ -142,7 +142,7 @@ export class Tracker {
     this.#models = options.models ?? HEALTH_MODELS;
     options.store.subscribe({
       changed: (change) => this.#note(change),
-      stateChanged: ({ model }) => this.#models.includes(model) && model !== FLEET_ROLLOUT && this.#interrupt(),
+      stateChanged: ({ model }) => this.#models.includes(model) && !this.#isOnlyMemory(model) && this.#interrupt(),
     });
   }
 
@@ -151,8 +151,7 @@ export class Tracker {
     const { store } = this.#options;
     for (const model of this.#models) {
       const { state, listed } = store.table(model);
-      // Records only give the first look its memory.
-      if (state.name === "syncing" && !(model === FLEET_ROLLOUT && listed))
+      if (state.name === "syncing" && !(listed && this.#isOnlyMemory(model)))
         return `${resourceName(model)} are not being watched`;
       if (state.name === "unavailable" && this.needs(model)) return state.reason;
     }
@@ -214,6 +213,12 @@ export class Tracker {
     if (reader && this.#unproven.size > 0) this.#proving ??= this.#prove(reader);
   }
 
+  /** Records only give the first look its memory, unless we go by them because the deployments are denied. */
+  #isOnlyMemory(model: Model): boolean {
+    const { store, criteria } = this.#options;
+    return model === FLEET_ROLLOUT && !(criteria?.().byRecord && denialOf(store, BUNDLE_DEPLOYMENT));
+  }
+
   #nextDueAt(): number {
     let dueAt = Date.now() + MAX_SLEEP_MS;
     if (!this.blindness) for (const entry of this.#entries.values()) dueAt = Math.min(dueAt, entry.dueAt);
@@ -230,9 +235,7 @@ export class Tracker {
   }
 
   #note({ model, before, after, relisted }: ObjectChange): void {
-    if (!this.#following || !this.#models.includes(model)) return;
-    // Otherwise a record only gives the first look its memory.
-    if (model === FLEET_ROLLOUT && !this.#options.criteria?.().byRecord) return;
+    if (!this.#following || !this.#models.includes(model) || this.#isOnlyMemory(model)) return;
     const isShared = model === CLUSTER || model === CLUSTER_GROUP || model === FLEET_CONFIG;
     if (isShared)
       this.#allChanged ||= !isDeepStrictEqual(this.#sharedPart(model, before), this.#sharedPart(model, after));

@@ -137,7 +137,7 @@ ok      records: current for 1 source
       "destinations: the pod has not been given any",
       "destination typo: its workspace taem has no source or cluster",
       "destination nobody: it matches no source",
-      "destination amce: no GitRepo of its own is in github.com/amce/*",
+      "destination amce: none of the GitRepos that it selects is in github.com/amce/*",
       expect.stringMatching(/^destination reader: it cannot write statuses in github.com\/acme\/shop: it answered 403/),
     ]);
     const { stdout } = await cli(["doctor", ...asAdmin, "-"], { input });
@@ -242,6 +242,7 @@ describe("a team with the workspace's role", () => {
       code: 2,
       reason: expect.stringContaining("out of date"),
     });
+    expect((await cliJson(["show", "shop", ...asTeam])).health).toBe("progressing");
     await shop.want(B);
     expect(await faults(asTeam)).toEqual([expect.stringMatching(/^records: missing or out of date/)]);
   });

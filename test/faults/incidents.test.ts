@@ -122,6 +122,29 @@ describe.each(MODES)("%s", (mode) => {
         },
       );
 
+    story(
+      "that loses a Bundle is degraded, until a forced update makes that again",
+      async (fleet, ears) => {
+        fleet.deleteBundle("db");
+        await delay(5 * MINUTE);
+        expect(fleet.judged().status.reason).toContain("it has lost 1 of its 2 Bundles");
+        expect([ears.events(), (await fleet.record()).liveRevision]).toEqual([["degraded"], undefined]);
+        await fleet.force();
+        await fleet.apply();
+        await delay(MINUTE);
+        expect([ears.events().at(-1), (await incidentsOf(fleet))[0].endedAt]).toEqual(["live", expect.any(String)]);
+      },
+      { bundles: ["app", "db"] },
+    );
+
+    story("whose record was given a time that no date can hold is mended", async (fleet) => {
+      const [record] = await fleet.server.admin.list(RECORD_TYPE);
+      await fleet.server.admin.patch(record, { status: { memory: { content: { changedAt: 1e300 } } } });
+      await fleet.restart();
+      await fleet.rollOut("b");
+      expect(await fleet.history()).toEqual(["a live", "b live"]);
+    });
+
     story("whose commit keeps crashing does not make that the last good one", async (fleet) => {
       await fleet.rollOut("b");
       const seen = new Set();
@@ -161,8 +184,7 @@ describe.each(MODES)("%s", (mode) => {
       "that is deleted is told, also to a destination that selects it, and so is its return",
       async (fleet, ears) => {
         fleet.editRepo({ metadata: { labels: { team: "shop" } } });
-        await fleet.rollOut("b");
-        ears.events();
+        await delay(MINUTE);
         const restore = fleet.wipe();
         await delay(10 * MINUTE);
         await restore();
@@ -210,6 +232,14 @@ describe.each(MODES)("%s", (mode) => {
       },
       { chat: { selector: "team=shop" } },
     );
+
+    story("is not resolved by a new agent that has yet to check in", async (fleet, ears) => {
+      fleet.goDark("oslo", null);
+      await delay(HOUR);
+      fleet.redeployAgent("oslo");
+      await delay(2 * HOUR);
+      expect(ears.events()).toEqual(["cluster-troubled"]);
+    });
 
     story("stays quiet within its allowance, and has no record", async (fleet, ears) => {
       fleet.goDark("oslo", "14h");
@@ -287,6 +317,17 @@ describe.each(MODES)("%s", (mode) => {
       for (const name of names) checkIn(name);
       await delay(2 * MINUTE);
       expect(ears.posts()).toEqual(["4,000 clusters: silent", "4,000 clusters: resolved"]);
+    }));
+
+  test("after more incidents than a record can list, further silent clusters are still told", () =>
+    stores(120, async ({ names, dark, checkIn, ears, installation, record }) => {
+      await startRecording(installation);
+      for (const some of [...names.slice(0, 80).map((name) => [name]), names.slice(80)]) {
+        for (const name of some) [dark.add(name), checkIn(name, ago(HOUR))];
+        await delay(30_000);
+      }
+      expect(ears.events()).toEqual(Array(81).fill("cluster-troubled"));
+      expect(sizeOf(await record())).toBeLessThan(32 * 1024);
     }));
 
   test("a cluster that was silent before the first start is recorded, and is no news", () =>

@@ -262,6 +262,16 @@ class PlayedFleet {
     };
   }
 
+  deleteBundle(name) {
+    for (const key of [name, ...this.clusters.map((cluster) => `${name} ${cluster}`)]) this.#remove(key);
+  }
+
+  /** Fleet clears the last check-in when it installs an agent. */
+  redeployAgent(name) {
+    const managedFields = [{ manager: "kubectl", time: now(), fieldsV1: { "f:spec": {} } }];
+    this.#put(name, { metadata: { managedFields }, status: { agent: { lastSeen: null }, summary: { ready: 1 } } });
+  }
+
   async restart() {
     await this.installation.killProcess();
     await startRecording(this.installation);

@@ -27,9 +27,9 @@ import type { Owner } from "./steps.ts";
 import { type Subject, sourceOf, type Tables } from "./subject.ts";
 import { type Spell, Timers } from "./timers.ts";
 import { troubleOf } from "./troubles.ts";
-import { decisive, type Located, liveClusters, type Threshold, verdictOf } from "./verdict.ts";
+import { decisive, isLiveEnough, type Located, liveClusters, type Threshold, verdictOf } from "./verdict.ts";
 
-const MAX_BEHIND = 10;
+export const MAX_BEHIND = 10;
 /** The timestamps of conditions are in whole seconds, and from another machine's clock. */
 const SKEW_MS = 2000;
 const ALL_CLUSTERS: Criteria = {
@@ -77,7 +77,9 @@ export interface Judgement {
   readonly setback: Setback | undefined;
   /** Since when workloads have been broken, and the revision that brought their content, if that was lately. */
   readonly crash: { readonly since: number; readonly revision: string | undefined } | undefined;
+  /** Set while the revision has a setback, or a deployment is broken. */
   readonly broken: Spell | undefined;
+  /** Other troubles that have lasted long enough to be incidents. */
   readonly lasting: readonly Lasting[];
   /** The `before` of the next evaluation. */
   readonly memory: Memory;
@@ -171,13 +173,11 @@ export function judge(
   const { verdict, reason } = verdictOf([...blocking, ...doubts]);
   const liveElsewhere = blocking.length > 0 && blockingElsewhere.length + doubtsElsewhere.length === 0;
   const targetObstacles = rollout.targetObstacles.flatMap(timed);
-  const setback =
-    verdict === "live" || liveElsewhere
-      ? undefined
-      : setbackOf(rollout, { decisive: blocking, targetObstacles }, context);
+  const isLive = isLiveEnough({ verdict, liveElsewhere });
+  const setback = isLive ? undefined : setbackOf(rollout, { decisive: blocking, targetObstacles }, context);
 
   // A question about some of the clusters proves nothing of the others.
-  const isProven = (verdict === "live" || liveElsewhere) && !chosen && (!criteria.quorum || obstacles.length === 0);
+  const isProven = isLive && !chosen && (!criteria.quorum || obstacles.length === 0);
   const lastLive = lastLiveOf(before?.lastLive, rollout, isProven, watched ? now : undefined);
   const isAtRest =
     rollout.arrived && targetObstacles.every(({ verdict, regressed }) => verdict === "blocked" || regressed);
@@ -227,6 +227,7 @@ export function judge(
       settled: rollout.settled || isAtRest,
     },
     ref: rollout.ref,
+    made: isProven && !rollout.jobsUnseen ? rollout.made : before?.made,
     ...(deploymentsUnseen ? { parts: before?.parts, unlisted: before?.unlisted } : { parts: context.parts.all() }),
     runs: noteRuns(rollout, before?.runs),
     origins: blame.origins,
@@ -236,7 +237,7 @@ export function judge(
   const recheckAt = Math.min(timers.nextChange, recheckOf(context, criteria), ...children.map((one) => one.recheckAt));
   const unseen = [...rollout.children.unseen.values(), ...children.flatMap((one) => one.unseen)];
   const judgement = { status, setback, crash, broken, lasting, memory, recheckAt, rollout, obstacles, unseen };
-  return criteria.byRecord && deploymentsUnseen && !chosen ? byRecord(judgement, store, criteria) : judgement;
+  return criteria.byRecord && deploymentsUnseen && !chosen ? byRecord(judgement, context, criteria) : judgement;
 }
 
 export function judgeCluster(cluster: Cluster, context: Context): ClusterStatus {

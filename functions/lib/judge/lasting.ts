@@ -4,6 +4,7 @@ import { RECURRING_MS, STALL_MS } from "./clock.ts";
 import { isTrouble, type Obstacle } from "./finding.ts";
 import type { Spell, Timers } from "./timers.ts";
 import { troubleOf } from "./troubles.ts";
+import { isLiveEnough } from "./verdict.ts";
 
 // Which of a source's troubles have lasted long enough to be incidents. A silent agent is its cluster's incident.
 
@@ -18,10 +19,7 @@ export interface Lasting extends Pick<Spell, "firstAt" | "recurring"> {
   readonly next: string | undefined;
 }
 
-export function isLiveEnough({ verdict, liveElsewhere }: RolloutStatus): boolean {
-  return verdict === "live" || liveElsewhere;
-}
-
+/** Its troubles, apart from silent agents, which are their clusters'. */
 export function ownTroubles({ warnings }: RolloutStatus): Warning[] {
   return warnings.filter((warning) => isTrouble(warning) && warning.type !== "agent-silent");
 }

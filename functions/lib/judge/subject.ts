@@ -26,6 +26,10 @@ export function sourceOf(store: Tables, subject: Pick<Subject, "name"> & Partial
   return model && store.table(model).get(subject);
 }
 
+export function sourcesIn(store: Tables): Source[] {
+  return SOURCE_MODELS.flatMap((model) => store.table(model).all());
+}
+
 /** A Bundle is judged as part of its source, if that exists. */
 export function hasSource(store: Tables, { owners }: Bundle): boolean {
   return owners.some(({ kind, namespace, name = "" }) => sourceOf(store, { kind, namespace, name }));

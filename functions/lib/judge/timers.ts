@@ -1,7 +1,8 @@
 import type { Timer } from "../../../events/memory.ts";
 
-/** A state that is there for more than a fifth of the time adds up. */
+/** While a state is away, its total drains at this rate. So it adds up only if it is there over a fifth of the time. */
 const LEAK = 1 / 4;
+/** How long a spell that has ended is remembered. */
 const RECALL_MS = 20 * 60_000;
 
 export interface TimerOptions {
@@ -75,6 +76,7 @@ export class Timers {
     return { firstAt, recurring: startedAt !== firstAt, hasLasted: this.hasReached(startedAt + limitMs) };
   }
 
+  /** By the real time, even under `--as-of`. */
   hasReached(time: number): boolean {
     const { now } = this.#options;
     if (time > now) this.nextChange = Math.min(this.nextChange, time);

@@ -1,4 +1,4 @@
-import type { Verdict } from "../../../events/status.ts";
+import type { RolloutStatus, Verdict } from "../../../events/status.ts";
 import { byCause, onCluster, PREDATES, withClusters } from "./causes.ts";
 import { blocked, type Finding, type Obstacle, pending, worst } from "./finding.ts";
 import type { Placement } from "./rules/placements.ts";
@@ -17,7 +17,12 @@ export interface Threshold {
 export type Located = Obstacle & { readonly cluster?: Placement };
 
 /** There is no obstacle, but no selected cluster is targeted either. */
-export const NOTHING_COUNTS = blocked(pending("it targets none of the clusters that count"));
+const NOTHING_COUNTS = blocked(pending("it targets none of the clusters that count"));
+
+/** On every cluster that is not suspended. */
+export function isLiveEnough({ verdict, liveElsewhere }: Pick<RolloutStatus, "verdict" | "liveElsewhere">): boolean {
+  return verdict === "live" || liveElsewhere;
+}
 
 export function liveClusters({ clusters }: Pick<Rollout, "clusters">): number {
   return clusters.reduce((total, { live }) => total + Number(live), 0);

@@ -83,7 +83,7 @@ export function abridgedTimers(timers: Memory["timers"]): Memory["timers"] {
 
 /** Cuts the memory to size. That can make a cluster's revision unknown or a rollback unproven, but never live. */
 export function abridgedFollowed(followed: Followed): Followed {
-  const { content, ref, trouble, parts = [], unlisted = [], runs = [], origins = [] } = followed;
+  const { content, ref, made, trouble, parts = [], unlisted = [], runs = [], origins = [] } = followed;
   const sorted = parts.toSorted(
     (a, b) =>
       Number(!a.touched) - Number(!b.touched) || (a.movedAt ?? Number.MAX_VALUE) - (b.movedAt ?? Number.MAX_VALUE),
@@ -94,7 +94,7 @@ export function abridgedFollowed(followed: Followed): Followed {
   );
   let room = firstThatFit(pairs, MAX_BYTES.runs).length;
   return {
-    ...{ content, ref, trouble },
+    ...{ content, ref, made, trouble },
     parts: listed,
     unlisted: merged([...unlisted, ...sorted.slice(listed.length).filter(needsProof)]),
     runs: runs.flatMap(({ revision, applied }) => {

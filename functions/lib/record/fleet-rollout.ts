@@ -44,7 +44,7 @@ export interface FleetRollout extends KubeObject {
   readonly journal: Journal | undefined;
   /** The fields that can still be read then. */
   readonly past: Pick<RecordStatus, "history" | "incidents" | "lastLive" | "transitions" | "deletedAt">;
-  /** It was last written before the object was made, so it came from a backup. */
+  /** Its `updatedAt` is before its creation time, so it came from a backup. */
   readonly isRestored: boolean;
   /** A later release wrote it, so we must not. */
   readonly later: boolean;

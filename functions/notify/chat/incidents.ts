@@ -40,13 +40,15 @@ export function incidentMessage(notices: NonEmpty<Notice>, link?: Link): ChatMes
     .sort((a, b) => byName(nameOf(a.status), nameOf(b.status))) as NonEmpty<Told>;
   const { incident } = all[0];
   const reason = commonText(all.map((one) => one.incident.reason)) ?? incident.reason;
+  const count = all.reduce((sum, one) => sum + (one.incident.count ?? 1), 0);
+  const noun = incident.kind === "Cluster" ? "cluster" : (incident.kind ?? "source");
   return messageOf({
     subject: subjectOf(incident),
     cause: incident.endedAt ? `No longer so: ${reason}` : reason,
     next: incident.next,
     details: all.flatMap((one) => detailsOf(one, link)) as NonEmpty<Detail>,
-    count: all.reduce((sum, one) => sum + (one.incident.count ?? 1), 0),
-    noun: incident.kind === "Cluster" ? "cluster" : (incident.kind ?? "source"),
+    count,
+    noun: count === 1 && incident.affected?.length === 0 ? `a ${noun} of` : noun,
   });
 }
 

@@ -20,6 +20,7 @@ const COLORS = new Map([
   ["silent", "Warning"],
   ["deleted", "Warning"],
   ["resolved", "Good"],
+  ["restored", "Good"],
   ["live", "Good"],
   ["recovered", "Good"],
 ]);

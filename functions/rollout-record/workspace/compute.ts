@@ -1,9 +1,8 @@
 import { isDeepStrictEqual } from "node:util";
-import { isOpen, type StoredIncident } from "../../../events/incident.ts";
+import { isOpen, published, type StoredIncident } from "../../../events/incident.ts";
 import {
   lastSequence,
   RECORD_VERSION,
-  WORKSPACE,
   type WorkspaceRecord,
   type WorkspaceTransition,
 } from "../../../events/record.ts";
@@ -18,10 +17,10 @@ import type { Plan } from "../compute.ts";
 import { Incidents } from "../incident.ts";
 import { WRITE_MS } from "../pace.ts";
 import { numbered } from "../transitions.ts";
-import { idsIn, type Member, type MemberTrouble, type Survey } from "./survey.ts";
+import { idsIn, type Member, type MemberTrouble, type Survey, workspaceNamed } from "./survey.ts";
 
 const MAX_NAMED = 10;
-/** With that much in open incidents, the next one lists no members. That is about 3,000 clusters, or 30 incidents. */
+/** With that much in open incidents, the next one lists no members. That is about 3,000 clusters, or 20 to 65 incidents. */
 const MAX_OPEN_BYTES = 14 * 1024;
 /** A cluster's check-in that ends its lateness changes no status, so nothing else would prompt a look. */
 const OPEN_RECHECK_MS = 60_000;
@@ -54,23 +53,23 @@ export function computeWorkspace(
   record: FleetRollout | undefined,
   namespace: string,
   survey: Survey,
-  now: number,
 ): Plan<WorkspaceRecord> {
-  const stored = record?.workspace;
+  // A cluster that was only late in the survey has not been seen to be silent since.
+  const [stored, now] = [record?.workspace, survey.at];
   const incidents = new Incidents(record?.past.incidents ?? [], now);
   const free = new Set(survey.members.toSorted((a, b) => byBytes(a.displayName, b.displayName)));
   const steps: Step[] = [];
-  // One that lists no members has all that the others have left.
+  // An incident with no list of members comes last, and takes every troubled member that no other lists.
   for (const incident of incidents.open.sort((a, b) => Number(!a.members) - Number(!b.members))) {
     const ids = incident.members === undefined ? undefined : idsIn(incident.members);
     const own = [...free].filter(({ kind, id, trouble }) => kind === incident.kind && (ids?.has(id) ?? trouble));
     for (const member of own) free.delete(member);
-    steps.push(...follow(incidents, incident, own, survey, now));
+    steps.push(...follow(incidents, incident, own, survey));
   }
   for (const alike of groupBy([...free].filter(isTroubled), ({ kind, trouble }) => `${kind} ${trouble.type}`).values())
     steps.push(...begin(incidents, alike, survey, stored ? -Infinity : survey.recordingSince));
 
-  const status = { kind: WORKSPACE, namespace, name: namespace } as const;
+  const status = workspaceNamed(namespace);
   const added = numbered(
     steps.map((step) => ({ ...step, status })),
     lastSequence(stored),
@@ -91,7 +90,11 @@ export function computeWorkspace(
       .map((one) => `${one.stillTroubled}`)
       .join();
   const hasDetails = detailsIn(stored?.incidents) !== detailsIn(next.incidents);
-  const detailsAt = hasDetails ? Math.min(msOf(stored?.updatedAt), now) + WRITE_MS : Infinity;
+  const detailsAt = !hasDetails
+    ? Infinity
+    : msOf(stored?.updatedAt) > now + WRITE_MS
+      ? now
+      : msOf(stored?.updatedAt) + WRITE_MS;
   return {
     next,
     afresh: !stored,
@@ -105,11 +108,20 @@ function follow(
   incidents: Incidents,
   incident: StoredIncident,
   own: readonly Member[],
-  { spreadMs }: Survey,
-  now: number,
+  { spreadMs, at: now }: Survey,
 ): Step[] {
   const troubled = own.filter(isTroubled);
   const well = (incident.count ?? 0) - troubled.length;
+  // Without a list, only their number shows that more have come.
+  if (
+    well < 0 &&
+    incident.members === undefined &&
+    troubled.every(({ trouble }) => incidents.hasReached(trouble.dueAt))
+  ) {
+    const grown = { ...incident, ...naming(troubled), wellSince: undefined, stillTroubled: undefined };
+    incidents.replace(incident, grown);
+    return [{ type: typeOf(incident, "troubled"), incident: published(grown) }];
+  }
   const stillTroubled = well > 0 ? digest(joined(troubled)) : undefined;
   const wellSince = stillTroubled && stillTroubled === incident.stillTroubled ? msOf(incident.wellSince) : now;
   const holdMs = Math.max(incident.holdMs ?? 0, troubled.length > 0 ? spreadMs : 0);
@@ -122,10 +134,8 @@ function follow(
 
   const ended = { ...incident, ...naming(own.filter((one) => !one.trouble)), count: well };
   const rest = { ...incident, ...naming(troubled), wellSince: undefined, stillTroubled: undefined };
-  const members = listed(
-    incidents.open.filter((one) => one !== incident),
-    troubled,
-  );
+  const others = incidents.open.filter((one) => one !== incident);
+  const members = incident.members === undefined ? listed(others, troubled) : joined(troubled);
   incidents.replace(incident, { ...rest, members }, ended);
   return [{ type, incident: { ...incidents.end(ended, wellSince), remaining: troubled.length } }];
 }
@@ -137,7 +147,7 @@ function begin(incidents: Incidents, alike: NonEmpty<Troubled>, { spreadMs }: Su
   if (!incidents.hasReached(times.findLast((at) => at <= first + spreadMs) ?? first)) return [];
   const due = alike.filter(({ trouble }) => incidents.hasReached(trouble.dueAt)) as NonEmpty<Troubled>;
   const [{ kind, trouble }] = due;
-  // Such an incident has taken the members of its kind, but for those that fell due in this same look.
+  // Only one open incident of a kind may lack a list of members. It takes these at the next look.
   if (incidents.open.some((one) => one.kind === kind && one.members === undefined)) return [];
 
   const fresh: StoredIncident = {

@@ -1,16 +1,12 @@
 import { isOpen } from "../../../events/incident.ts";
-import { WORKSPACE, type WorkspaceObservation } from "../../../events/record.ts";
+import type { WorkspaceObservation } from "../../../events/record.ts";
 import type { HealthReader } from "../../lib/evidence/reader.ts";
 import { BUNDLE, CLUSTER, CLUSTER_GROUP } from "../../lib/fleet/kinds.ts";
 import type { Subject, Tables } from "../../lib/judge/subject.ts";
 import type { Model } from "../../lib/kube/model.ts";
 import { FLEET_ROLLOUT, type FleetRollout } from "../../lib/record/fleet-rollout.ts";
 import { Store } from "../../lib/store/store.ts";
-import { bundleMembers, type Survey, surveyOf } from "./survey.ts";
-
-export function workspaceNamed(namespace: string): Subject {
-  return { kind: WORKSPACE, namespace, name: namespace };
-}
+import { bundleMembers, type Survey, surveyOf, workspaceNamed } from "./survey.ts";
 
 /** Those that have something to survey. */
 export function workspacesIn(store: Tables): Subject[] {

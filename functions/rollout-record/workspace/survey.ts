@@ -1,5 +1,5 @@
 import { SLOW } from "../../../events/incident.ts";
-import type { WorkspaceObservation } from "../../../events/record.ts";
+import { WORKSPACE, type WorkspaceObservation, type WorkspaceRecord } from "../../../events/record.ts";
 import { digest } from "../../lib/digest.ts";
 import { BUNDLE, CLUSTER } from "../../lib/fleet/kinds.ts";
 import { isTrouble } from "../../lib/judge/finding.ts";
@@ -10,7 +10,7 @@ import { hasSource, subjectOf, type Tables } from "../../lib/judge/subject.ts";
 import { FLEET_ROLLOUT } from "../../lib/record/fleet-rollout.ts";
 import { msOf } from "../../lib/record/time.ts";
 
-/** Short enough for a record to list thousands. Two of 5,000 may share one, and the second is then told with the first. */
+/** Short enough for a record to list thousands. Two of 5,000 may share one, which is then not told while the other's incident is open. */
 const ID_CHARS = 4;
 
 /** A cluster, or a Bundle without a source. */
@@ -34,11 +34,16 @@ export interface MemberTrouble {
 
 /** One workspace, as a look at it finds it. */
 export interface Survey {
+  readonly at: number;
   readonly members: readonly Member[];
   /** Clusters that are cut off together fall silent within this time of each other. */
   readonly spreadMs: number;
   /** A trouble that was due before this is no news to a new record. */
   readonly recordingSince: number;
+}
+
+export function workspaceNamed(namespace: string): Pick<WorkspaceRecord, "kind" | "namespace" | "name"> {
+  return { kind: WORKSPACE, namespace, name: namespace };
 }
 
 export function idsIn(joined: string): Set<string> {
@@ -102,8 +107,9 @@ export function surveyOf(store: Tables, namespace: string, bundles: readonly Mem
           trouble: { type, reason, next, since, dueAt: Math.min(type === "agent-silent" ? silentAt : since, now) },
         };
       }
-      // One that has missed a check-in is not known to be well.
-      const isLate = silentAt < now + 2 * checkInMs - slackMs;
+      // One that has missed a check-in is not known to be well, and neither is one whose agent has just been redeployed.
+      const isLate =
+        cluster.lastSeen === undefined ? Number.isFinite(silentAt) : silentAt < now + 2 * checkInMs - slackMs;
       return {
         ...member,
         trouble: isLate ? { type: "agent-silent", reason: "", next: undefined, since, dueAt: silentAt } : undefined,
@@ -114,6 +120,7 @@ export function surveyOf(store: Tables, namespace: string, bundles: readonly Mem
     .inNamespace(namespace)
     .flatMap(({ past }) => past.history.at(-1) ?? []);
   return {
+    at: now,
     members: [...clusters, ...bundles],
     spreadMs: checkInMs + slackMs,
     recordingSince: sawBegin

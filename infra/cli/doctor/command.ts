@@ -1,8 +1,10 @@
 import { messageOf, Problem } from "../../../functions/lib/errors.ts";
 import { HealthReader } from "../../../functions/lib/evidence/reader.ts";
+import { theSame } from "../../../functions/lib/evidence/reads.ts";
 import { CLUSTER } from "../../../functions/lib/fleet/kinds.ts";
-import { SOURCE_MODELS } from "../../../functions/lib/judge/subject.ts";
+import { SOURCE_MODELS, sourcesIn } from "../../../functions/lib/judge/subject.ts";
 import type { KubeClient } from "../../../functions/lib/kube/client.ts";
+import { NAMESPACE } from "../../../functions/lib/kube/kind.ts";
 import type { Model } from "../../../functions/lib/kube/model.ts";
 import { confirmNamespace } from "../../../functions/lib/reconcile/namespace.ts";
 import { FLEET_ROLLOUT } from "../../../functions/lib/record/fleet-rollout.ts";
@@ -19,9 +21,18 @@ import { counted, jsonText, type Style, styleOf, wrapped } from "../output/termi
 import { attempted, type Check, failed, ok, skipped } from "./check.ts";
 import { checkDestination } from "./destinations.ts";
 import { checkFleet, FLEET } from "./fleet.ts";
-import { checkPod, checkWrites, type Installation, installationsIn, logsOf, POD, WRITES } from "./installation.ts";
-import { checkRecords, RECORDS, sourcesIn } from "./records.ts";
-import { checkRights } from "./rights.ts";
+import {
+  checkPod,
+  checkWrites,
+  type Installation,
+  installationsIn,
+  logsOf,
+  POD,
+  servesWorkspace,
+  WRITES,
+} from "./installation.ts";
+import { checkRecords, RECORDS } from "./records.ts";
+import { checkRights, isAllowed } from "./rights.ts";
 
 const [CRD, DESTINATIONS] = ["crd", "destinations"];
 const INDENT = 8;
@@ -50,7 +61,9 @@ async function allChecks(path: string | undefined, flags: DoctorFlags): Promise<
   let client: KubeClient;
   try {
     client = await connect(flags, signal);
-    await confirmNamespace(client, { namespace }, signal);
+    // Whoever may not ask that is told which role to get.
+    if (namespace && (await isAllowed(client, { verb: "get", kind: NAMESPACE, namespace }, signal)))
+      await confirmNamespace(client, { namespace }, signal);
   } catch (error) {
     if (!(error instanceof Problem)) throw error;
     return [failed("cluster", messageOf(error), "Check --kubeconfig, --context and -n.")];
@@ -92,7 +105,7 @@ async function recordChecks(visit: Visit, installations: readonly Installation[]
     ];
 
   const serves = (workspace: string | undefined): boolean =>
-    keepers?.some((one) => (one.workspace ?? workspace) === workspace) ?? true;
+    keepers?.some((one) => servesWorkspace(one, workspace)) ?? true;
   const [keeper] = keepers ?? [];
   const next = keeper?.forwards
     ? "Read the log of the function rollout-record, and check that the stack has that slice."
@@ -110,7 +123,10 @@ async function destinationChecks(
   visit: Visit,
   installations: readonly Installation[] | undefined,
 ): Promise<Check[]> {
-  const { reader, namespace, signal } = visit;
+  const { reader, signal } = visit;
+  // A pod that serves one workspace tells of no other, so that one is the whole site.
+  const served = installations && theSame(installations.map(({ workspace }) => workspace));
+  const namespace = served ?? visit.namespace;
   const destinations: Destination[] = parseDestinations(
     path === "-" ? "standard input" : path,
     await readDestinationsText(path),
@@ -124,7 +140,9 @@ async function destinationChecks(
   const sources = sourcesIn(store);
   const workspaces = new Set([...sources, ...store.table(CLUSTER).all()].map((object) => object.namespace));
   const checks = await Promise.all(
-    destinations.map((one) => checkDestination(one, { sources, workspaces, namespace }, signal)),
+    destinations.map((one) =>
+      checkDestination(one, { sources, workspaces, namespace: served ? undefined : namespace }, signal),
+    ),
   );
   const next = "Put the file in a Secret, and name that in the chart's notify.secret.";
   const isUnused = installations?.every(({ mayNotify }) => !mayNotify);

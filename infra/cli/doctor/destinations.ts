@@ -62,11 +62,16 @@ export async function checkDestination(
       .map(({ text }) =>
         failed(
           name,
-          `no GitRepo of its own is in ${text}`,
+          `none of the GitRepos that it selects is in ${text}`,
           `Correct its repositories; those GitRepos use ${someOf(used, MAX_NAMED) || "none"}.`,
         ),
       ),
   ].filter(() => !site.namespace);
+  const ofClusters = workspaces.filter(
+    (one) => !repositories && site.workspaces.has(one) && destination.selects(one, undefined),
+  );
+  if (matched.length === 0 && ofClusters.length > 0)
+    return [ok(name, `it hears of the clusters in ${someOf(ofClusters)}`), ...mistakes];
   if (matched.length === 0)
     return mistakes.length > 0
       ? mistakes

@@ -76,6 +76,10 @@ const ADMISSION_KINDS = [
   admissionKind("ValidatingAdmissionPolicyBinding", "validatingadmissionpolicybindings"),
 ];
 
+export function servesWorkspace(installation: Installation, workspace: string | undefined): boolean {
+  return (installation.workspace ?? workspace) === workspace;
+}
+
 /** Those that serve the workspace, or all. */
 export async function installationsIn(
   client: KubeClient,
@@ -84,7 +88,7 @@ export async function installationsIn(
 ): Promise<Installation[]> {
   const table = new Store().table(INSTALLATION);
   await fill(client, table, { query: { labelSelector: "app.kubernetes.io/name=fleet-status" } }, { signal });
-  return table.all().filter((one) => !workspace || (one.workspace ?? workspace) === workspace);
+  return table.all().filter((one) => !workspace || servesWorkspace(one, workspace));
 }
 
 export function logsOf({ namespace, name }: Installation): string {
@@ -92,7 +96,7 @@ export function logsOf({ namespace, name }: Installation): string {
 }
 
 export function checkPod(installation: Installation): Check {
-  const { namespace, name, version, replicas, ready, isRollingOut, forwards, repairs, keepsRecords, workspace } =
+  const { namespace, version, replicas, ready, isRollingOut, forwards, repairs, keepsRecords, workspace } =
     installation;
   const who = refKey(installation);
   if (replicas === 0) return failed(POD, `${who} is scaled to 0`, "Set the chart's replicas to 1.");
@@ -104,7 +108,7 @@ export function checkPod(installation: Installation): Check {
     );
   const jobs = [repairs.length > 0 && "repairs", keepsRecords && "keeps records"].filter((job) => job !== false);
   const does = `${jobs.length > 0 ? someOf(jobs) : "only monitors"}${forwards ? " through Lambda" : ""}`;
-  return ok(POD, `${namespace}/${name} ${version} is ready, and ${does}${workspace ? ` in ${workspace}` : ""}`);
+  return ok(POD, `${who} ${version} is ready, and ${does}${workspace ? ` in ${workspace}` : ""}`);
 }
 
 /** It must be able to write what it is set to, and must not be able to patch anything that no policy confines. */

@@ -7,7 +7,7 @@ import type { Source } from "../../../functions/lib/fleet/source.ts";
 import { isCurrent } from "../../../functions/lib/judge/by-record.ts";
 import { someOf } from "../../../functions/lib/judge/causes.ts";
 import { judge } from "../../../functions/lib/judge/judge.ts";
-import { SOURCE_MODELS, subjectOf, type Tables } from "../../../functions/lib/judge/subject.ts";
+import { sourcesIn, subjectOf, type Tables } from "../../../functions/lib/judge/subject.ts";
 import { refKey } from "../../../functions/lib/kube/kind.ts";
 import { FLEET_ROLLOUT, statusOf } from "../../../functions/lib/record/fleet-rollout.ts";
 import { msOf } from "../../../functions/lib/record/time.ts";
@@ -24,10 +24,6 @@ const CATCH_UP_MS = 5000;
 /** Counts are written once a minute, or later after a burst of news. */
 const DETAILS_MS = 5 * 60_000;
 const LATE_MS = 10 * 60_000;
-
-export function sourcesIn(store: Tables): Source[] {
-  return SOURCE_MODELS.flatMap((model) => store.table(model).all());
-}
 
 /** All that a record's basis is made of. That needs no deployments, so it is quick, and a team may read it. */
 async function readBasis(reader: HealthReader, namespace: string | undefined): Promise<Store> {

@@ -3,7 +3,7 @@ import { HEALTHS, type Status } from "../../../events/status.ts";
 import { Problem } from "../../../functions/lib/errors.ts";
 import { fleetSettings } from "../../../functions/lib/fleet/fleet-config.ts";
 import { JOB } from "../../../functions/lib/fleet/job.ts";
-import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER, GIT_REPO } from "../../../functions/lib/fleet/kinds.ts";
+import { BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER } from "../../../functions/lib/fleet/kinds.ts";
 import { byBytes } from "../../../functions/lib/json.ts";
 import { BY_RECORD } from "../../../functions/lib/judge/by-record.ts";
 import { byGravity } from "../../../functions/lib/judge/finding.ts";
@@ -47,11 +47,7 @@ export function viewOf(
       return { statuses: [status], unseen, detail, ...basisOf(evidence, [BUNDLE_DEPLOYMENT], []) };
     }
     if (inDetail && judgement) {
-      const basis = basisOf(
-        evidence,
-        [BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER],
-        judgement.status.verdict === "live" ? [] : subjects,
-      );
+      const basis = basisOf(evidence, [BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER], [judgement.status], inDetail);
       const detail = { judgement, clusters: clusterRows(judgement) };
       return {
         statuses: [judgement.status],
@@ -69,7 +65,7 @@ export function viewOf(
   return {
     statuses: statuses.sort(worstFirst),
     unseen,
-    ...basisOf(evidence, [BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER], subjects),
+    ...basisOf(evidence, [BUNDLE, BUNDLE_DEPLOYMENT, CLUSTER], statuses),
   };
 }
 
@@ -93,12 +89,15 @@ function worstFirst(a: Status, b: Status): number {
 function basisOf(
   { store, now, criteria, notes }: Evidence,
   needed: readonly Model[],
-  subjects: readonly Subject[],
+  statuses: readonly Status[],
+  inDetail = false,
 ): Basis {
-  const jobsUnseen = subjects.some(({ kind }) => kind === GIT_REPO.kind) && absenceOf(store, JOB) !== undefined;
+  // A live one has its own note of that.
+  const lacksNote = (one: Status): boolean => one.kind === "GitRepo" && (one.verdict !== "live" || !inDetail);
+  const jobsUnseen = statuses.some(lacksNote) && absenceOf(store, JOB) !== undefined;
   const checkInAssumed = criteria.checkInMs === undefined && !fleetSettings(store) && store.table(CLUSTER).size > 0;
-  const goesByRecords =
-    needed.includes(BUNDLE) && denialOf(store, BUNDLE_DEPLOYMENT) && !absenceOf(store, FLEET_ROLLOUT);
+  const hasSources = statuses.some(({ kind }) => kind !== BUNDLE.kind && kind !== CLUSTER.kind);
+  const goesByRecords = hasSources && denialOf(store, BUNDLE_DEPLOYMENT) && !absenceOf(store, FLEET_ROLLOUT);
   return {
     now,
     checkInMs: contextOf(store, now, criteria).settings.checkInMs,

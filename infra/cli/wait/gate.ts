@@ -3,7 +3,7 @@ import { Problem } from "../../../functions/lib/errors.ts";
 import type { Source } from "../../../functions/lib/fleet/source.ts";
 import { namesOf } from "../../../functions/lib/judge/causes.ts";
 import { isPlanned, shortCommit } from "../../../functions/lib/judge/finding.ts";
-import type { Judgement } from "../../../functions/lib/judge/judge.ts";
+import { type Judgement, MAX_BEHIND } from "../../../functions/lib/judge/judge.ts";
 import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
 import type { Rollout } from "../../../functions/lib/judge/rules/rollout.ts";
 import { isRetagged, pinnedTag } from "../../../functions/lib/judge/rules/source.ts";
@@ -178,7 +178,7 @@ export class Gate {
       ...{ unproven: false, liveElsewhere: false, skipped: false, final: verdict === "failed", suspendedClusters: 0 },
       liveClusters: status.liveClusters && 0,
       clusters: rollout.clusters.map((cluster) => ({ ...cluster, live: false, suspended: false, obstacles: [] })),
-      behind: namesOf(rollout.clusters).slice(0, 10),
+      behind: namesOf(rollout.clusters).slice(0, MAX_BEHIND),
       notes: failure ? [`Whether ${shortCommit(rollout.revision)} holds it cannot be shown: ${failure}.`] : [],
     };
     this.#live = undefined;

@@ -170,7 +170,7 @@ export class Waiter {
     for (const awaited of unconfirmed) awaited.restsUntil = nextReadAt(startedAt);
   }
 
-  /** Takes what the watches show. Returns whether to read it: that would end the wait for this source, or is not all. */
+  /** Takes what the watches show. Returns whether to read it: the answer would be final, or rests on unwatched sources. */
   async #follow(awaited: Awaited, tracker: Tracker): Promise<boolean> {
     const latest = tracker.latest(awaited.subject);
     if (latest && !latest.watched) return false;

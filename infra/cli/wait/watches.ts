@@ -29,7 +29,7 @@ export async function watchRollouts(
   const [{ client }, { clusters, skipSuspended }] = [reader, criteria];
   const store = new Store();
   const watches = new Watches(store, { client, signal, onFailure });
-  /** What can be listed and not watched is read again and again, where the verdict turns on it. */
+  /** Why a kind cannot even be listed. One that can be listed but not watched stays required, so the waiter polls it. */
   const denialOf = ({ model, query }: Read): Promise<string | undefined> =>
     client.currentVersion(model, query, signal).then(
       () => undefined,

@@ -15,7 +15,7 @@ function outcomeOf(entry: HistoryEntry | undefined): (typeof OUTCOMES)[number] |
   return entry && wentLive(entry) ? "live" : OUTCOMES.find((outcome) => outcome === entry?.outcome);
 }
 
-/** Counts what is written to the records, so it does not matter who writes them, and the figures agree with `history`. */
+/** Counts what is written to the records, whoever writes it. An incident that is reopened is timed at each end. */
 export function measureOutcomes(telemetry: Telemetry, store: Store): void {
   const rollouts = telemetry.counter("rollouts", "Rollouts, by their first outcome", ["workspace", "outcome"]);
   const recovery = new Histogram({
@@ -53,7 +53,7 @@ export function measureOutcomes(telemetry: Telemetry, store: Store): void {
     for (const incident of after.past.incidents) {
       const { type, kind = after.owners[0]?.kind, startedAt, endedAt } = incident;
       if (endedAt && type !== DELETED && !known.has(keyOf(incident)))
-        recovery.observe({ kind }, (msOf(endedAt) - msOf(startedAt)) / 1000);
+        recovery.observe({ kind }, Math.max(msOf(endedAt) - msOf(startedAt), 0) / 1000);
     }
   };
   store.subscribe({

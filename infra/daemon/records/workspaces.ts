@@ -6,8 +6,12 @@ import type { Subject } from "../../../functions/lib/judge/subject.ts";
 import { FLEET_ROLLOUT, type FleetRollout, recordAt } from "../../../functions/lib/record/fleet-rollout.ts";
 import type { ObjectChange } from "../../../functions/lib/store/table.ts";
 import { NAME } from "../../../functions/rollout-record/reconcile.ts";
-import { workspaceNamed } from "../../../functions/rollout-record/workspace/read.ts";
-import { bundleMember, type Member, surveyOf } from "../../../functions/rollout-record/workspace/survey.ts";
+import {
+  bundleMember,
+  type Member,
+  surveyOf,
+  workspaceNamed,
+} from "../../../functions/rollout-record/workspace/survey.ts";
 import type { Update } from "../../follow/tracker.ts";
 import { Task } from "../engine/task.ts";
 import type { RecordsOptions } from "./controller.ts";
@@ -74,7 +78,7 @@ export class Workspaces {
       observed: undefined,
       evidence: undefined,
     };
-    // A Bundle that the tracker has yet to judge would count as well.
+    // A Bundle that the tracker has yet to judge would be taken for healthy.
     const isReadable = store.table(FLEET_ROLLOUT).state.name === "ready" && !tracker.blindness;
     const drift = driftOf(task, view, isReadable && tracker.hasJudgedAll, dryRun, Date.now());
     return isReadable && !tracker.hasJudgedAll ? { ...drift, dueInMs: RETRY_MS } : drift;

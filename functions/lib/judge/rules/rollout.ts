@@ -64,6 +64,7 @@ export interface Rollout {
   /** The revision that all of its Bundles hold, if there is one. */
   readonly carried: string | undefined;
   readonly ref: Followed["ref"];
+  readonly made: Followed["made"];
   /** Its Bundles may hold another commit than they are marked with, until the next poll. */
   readonly unpolled: boolean;
   /** `carried` is the wanted revision. */
@@ -87,7 +88,7 @@ export interface Rollout {
   readonly targeted: { readonly atLeast: number; readonly atMost: number };
   /** At most this many of `clusters` are no longer targeted, though nothing tells which. */
   readonly surplus: number;
-  /** Why its deployments cannot be read. It is then judged by its Bundles' summaries, and is never live. */
+  /** Why its deployments cannot be read. It is then judged by its Bundles' summaries, and is live only by its record. */
   readonly deploymentsUnseen: Obstacle | undefined;
   readonly jobsUnseen: boolean;
   /** Those of its workspace, if it targets any. */
@@ -141,6 +142,12 @@ export function rolloutOf(
     ? bundlesBehind(source, head, bundles, sourceBlocker ? undefined : jobs, !sourceBlocker, context)
     : [];
   const findings = source ? sourceFindings(source, clock) : [];
+  const made =
+    source?.kind === "GitRepo"
+      ? { by: digest(`${source.uid} ${source.generation} ${source.commit}`), bundles: remaining.length }
+      : undefined;
+  const loss = sourceBlocker ? undefined : lostBundles(before?.made, made);
+  if (loss) own.push(loss);
   if (source && bundles.length === 0) findings.push(...reportedFindings(source, clock));
 
   const [newest] = record?.history ?? [];
@@ -177,7 +184,7 @@ export function rolloutOf(
 
   // There must be a target.
   const processed = orphans.length === 0 && progressByBundle.size === bundles.length && labels.size === 1;
-  const current = processed && !sourceBlocker && first === head.label;
+  const current = processed && !sourceBlocker && !loss && first === head.label;
   const canBeLive = current && bundles.some(({ desiredReady }) => desiredReady > 0);
   if (current && !canBeLive) own.push(noTargets(source, bundles));
 
@@ -192,7 +199,7 @@ export function rolloutOf(
 
   const ref = source && refOf(source, before?.ref);
   const unpolled = !!source && isUnpolled(source, ref);
-  const carried = unpolled ? undefined : carriedBy(remaining, source, head, jobs, sourceBlocker);
+  const carried = unpolled || loss ? undefined : carriedBy(remaining, source, head, jobs, sourceBlocker);
   const unfinished = [...progressByBundle].filter(([, progress]) => progress.obstacles.length > 0);
   const obstacles = [...own, ...unplaced];
   const targetsGroups = bundles.some(({ targeting }) => targeting);
@@ -210,6 +217,7 @@ export function rolloutOf(
     content,
     carried,
     ref,
+    made,
     unpolled,
     arrived: carried === head.revision,
     recordedLive,
@@ -258,6 +266,13 @@ function carriedBy(
   // The content of an edited pin went out under the label before.
   if (source?.pollsSeparately && source.pin) return undefined;
   return jobs?.some(({ commit, state }) => commit === label && state !== "succeeded") ? undefined : label;
+}
+
+/** Only the next Job would make them again. A GitRepo that has lost them all is found without any memory. */
+function lostBundles(before: Followed["made"], now: Followed["made"]): Obstacle | undefined {
+  if (!before || before.by !== now?.by || now.bundles === 0 || now.bundles >= before.bundles) return undefined;
+  const message = `it has lost ${before.bundles - now.bundles} of its ${before.bundles} Bundles, by a deletion or to another GitRepo`;
+  return { ...failing(trouble("no-bundles", message), "source"), regressed: true };
 }
 
 function noTargets(source: Source | undefined, bundles: readonly Bundle[]): Obstacle {
