@@ -29,15 +29,22 @@ async function parametersInFile(resolver: Resolver, stageName: string): Promise<
   );
 }
 
+/** osls checks the form of `--param` only where serverless.yml uses a `param` variable. */
+function parametersOnCommandLine(pairs: readonly string[]): Given {
+  const bare = pairs.find((pair) => !pair.includes("="));
+  if (bare !== undefined) throw new Problem(`--param ${bare} has no value; write --param name=value`);
+  return Object.fromEntries(pairs.map((pair) => pair.split(/=(.*)/s)));
+}
+
 /** The framework refuses undefined values; JSON has none. */
 const asJson = (value: object): JsonObject => JSON.parse(JSON.stringify(value));
 
 async function settingsOf(resolver: Resolver): Promise<{ stackName: string; parameters: Parameters }> {
   const stageName = String(await resolver.resolveVariable("sls:stage"));
   const service = String(await resolver.resolveConfigurationProperty(["service"]));
-  const onCommandLine = Object.fromEntries((resolver.options.param ?? []).map((pair) => pair.split(/=(.*)/s)));
   try {
     const stackName = stackNameOf(service, stageName);
+    const onCommandLine = parametersOnCommandLine(resolver.options.param ?? []);
     const parameters = parseParameters(...(await parametersInFile(resolver, stageName)), onCommandLine);
     if (process.env.npm_lifecycle_event === "deploy" && !parameters.eksCluster && !parameters.kubeconfigSecret) {
       throw new Problem("the stage names no cluster; give the parameter eksCluster or kubeconfigSecret");

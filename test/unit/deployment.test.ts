@@ -5,6 +5,7 @@ import { eksToken } from "../../functions/lib/lambda/eks.ts";
 import { SYSTEM_NAMESPACES } from "../../functions/namespace-annotation/compute.ts";
 import { SLICES } from "../../functions/slices.ts";
 import { FUNCTIONS_GROUP } from "../../infra/aws/roles.ts";
+import { stage } from "../../infra/aws/stack.ts";
 import { slicesYaml } from "../../infra/chart/rights.ts";
 import manifest from "../../package.json" with { type: "json" };
 import { ROOT } from "../support/cli.ts";
@@ -36,4 +37,15 @@ test.each([
 ])("an EKS token in %s is signed for %s", async (AWS_REGION, host) => {
   const token = await eksToken("management", { AWS_REGION, AWS_ACCESS_KEY_ID: "id", AWS_SECRET_ACCESS_KEY: "key" });
   expect(new URL(Buffer.from(token.split(".")[1], "base64url").toString()).host).toBe(host);
+});
+
+test("a --param without a value is refused, and one with a value keeps its equals signs", async () => {
+  const stageWith = (pair) =>
+    stage({
+      options: { param: [pair] },
+      resolveVariable: async () => "dev",
+      resolveConfigurationProperty: async ([key]) => (key === "service" ? "fleet-status" : undefined),
+    });
+  await expect(stageWith("namespace")).rejects.toThrow("--param namespace has no value");
+  expect((await stageWith("capiSelector=env=prod")).environment.FLEET_STATUS_CAPI_SELECTOR).toBe("env=prod");
 });
