@@ -10,10 +10,8 @@ import { type Call, call, callForJson, parseJson, ResponseTooLarge, readText } f
 import type { Transport } from "./transport.ts";
 import { type WatchEvent, watchEvents } from "./watch-events.ts";
 
-export const FIELD_MANAGER = "fleet-status";
-
 /** Strict: a field that the CRD lacks fails the whole write, rather than being pruned from it. */
-const WRITE_PARAMETERS = { fieldManager: FIELD_MANAGER, fieldValidation: "Strict" };
+const WRITE_PARAMETERS = { fieldManager: "fleet-status", fieldValidation: "Strict" };
 const PAGE_SIZE = 500;
 /** Parsing a page takes about three times its size, so this bounds our peak memory. */
 const MAX_PAGE_MIB = 6;

@@ -52,15 +52,14 @@ export function falseCondition<C extends Condition>(all: readonly C[], type: str
   return all.find((condition) => condition.type === type && condition.status === "False");
 }
 
-export const metadataShape = {
+export const metadata = z.object({
   name: z.string().min(1),
   namespace: z.string().optional(),
   resourceVersion: text,
   deletionTimestamp: text,
   labels,
-};
+});
 
-export const metadata = z.object(metadataShape);
 export const metadataSchema = z.object({ metadata });
 
 export type Metadata = z.output<typeof metadata>;

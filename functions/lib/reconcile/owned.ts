@@ -66,7 +66,7 @@ export function ownedValues(owned: readonly OwnedField[], stored: JsonObject): J
 }
 
 /** The JSON merge patch from one value to another, with null for each removed key. Undefined if they are equal. */
-export function mergePatch(from: Json, to: Json): Json {
+function mergePatch(from: Json, to: Json): Json {
   if (to === undefined) return from === undefined ? undefined : null;
   if (!isObject(from) || !isObject(to)) return isDeepStrictEqual(from, to) ? undefined : to;
   const entries = keysOfEither(to, from)
@@ -75,7 +75,7 @@ export function mergePatch(from: Json, to: Json): Json {
   return entries.length > 0 ? Object.fromEntries(entries) : undefined;
 }
 
-export function withValueAt(root: Json, [key, ...rest]: Path, value: Json): Json {
+function withValueAt(root: Json, [key, ...rest]: Path, value: Json): Json {
   if (key === undefined) return value;
   const parent = isObject(root) ? root : {};
   return { ...parent, [key]: withValueAt(own(parent, key), rest, value) };
