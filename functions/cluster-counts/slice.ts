@@ -40,6 +40,7 @@ export const clusterCounts: RepairSlice<Target, Given> = repairSlice<Target, Giv
           .map(({ namespace, name }) => ({ namespace, kind: CLUSTER.kind, name })),
       select: (deployments, _scope, cluster) => deployments.inNamespace(cluster.deploymentNamespace),
       // A cluster counts every deployment in its namespace, whatever its labels, so several clusters need a full list.
+      // One that has no such namespace yet is held, so its workspace stands in, to keep the list short.
       locate: (scope, only) => ({ namespace: only && (only.deploymentNamespace || scope.namespace) }),
       fleetReacts,
     },

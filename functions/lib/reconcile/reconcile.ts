@@ -6,7 +6,7 @@ import { Store } from "../store/store.ts";
 import { probe, skipReason } from "./availability.ts";
 import { type Comparison, entryFor, evaluate, fingerprint, scopesIn } from "./evaluate.ts";
 import { readGuards, readSlices, readsOf } from "./read.ts";
-import { type Inputs, type RepairSlice, schemaFieldsOf } from "./repair-slice.ts";
+import { type Inputs, inputsOf, type RepairSlice, schemaFieldsOf } from "./repair-slice.ts";
 import { type SliceReport, skipped, unreadable } from "./report.ts";
 import type { Settings } from "./settings.ts";
 import type { Job } from "./slice.ts";
@@ -77,6 +77,7 @@ export function checkStore(slice: RepairSlice, store: Store, scope: Scope, setti
   return { slice: slice.name, checked, entries: [...entries, ...drifted] };
 }
 
+/** Empty strings for a slice that takes no second look, so that its scopes are named and none seems to have moved. */
 export function fingerprintsOf(slice: RepairSlice, store: Store, scopes: readonly Scope[]): Fingerprints {
   return new Map(scopes.map((scope) => [scopeKey(scope), slice.secondLookMs ? fingerprint(slice, store, scope) : ""]));
 }
@@ -96,7 +97,7 @@ async function examine(slice: RepairSlice, firstStore: Store, options: Reconcile
   }
 
   // Guards and the second read can only hold a write back, so neither matters unless something was found.
-  const guarded = Object.values(slice.inputs).some(({ guard }) => guard);
+  const guarded = inputsOf(slice).some(({ guard }) => guard);
   if ((guarded || store !== firstStore) && comparison.repairs.length + comparison.entries.length > 0) {
     await readGuards(store, slice, options);
     comparison = evaluate(slice, store, scopes(), settings);

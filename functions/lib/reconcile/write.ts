@@ -61,6 +61,7 @@ async function write(slice: RepairSlice, repair: Repair, options: WriteOptions):
   const { client, watched, onPatched } = options;
   const { targets } = slice;
   const { model, right, changes } = repair;
+  // Never aborted: a write in flight is left to finish.
   const { signal } = new AbortController();
   const isRight = (target: KubeObject): boolean =>
     target.problem === undefined && changesBetween(targets.owned, targets.stored(target), right).length === 0;

@@ -62,6 +62,7 @@ export class Watch {
   #versionCheckedAt = Number.NEGATIVE_INFINITY;
   #stream: AbortController | undefined;
   #mustList = false;
+  /** A watch has ended early since the last version check, so the server may have been restored meanwhile. */
   #doubtsVersion = false;
   /** When a watch or a probe last brought something. */
   #heardAt = Number.NEGATIVE_INFINITY;
