@@ -88,7 +88,9 @@ async function filesUnder(folder: string): Promise<string[]> {
     if (entry.isDirectory()) {
       files.push(await filesUnder(path));
     } else if (mayHoldObjects(entry.name) || isArchiveName(entry.name)) {
-      if (!entry.isSymbolicLink() || !(await stat(path)).isDirectory()) files.push([path]);
+      // A broken link is kept, so that the error names it and not its folder.
+      const target = entry.isSymbolicLink() ? await stat(path).catch(() => undefined) : entry;
+      if (!target?.isDirectory()) files.push([path]);
     }
   }
   return files.flat();

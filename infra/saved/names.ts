@@ -1,6 +1,7 @@
 /** Hidden files, and the secrets, manifests and plain text of a `fleet dump`. */
 const NOT_OURS = /^(?:secrets|contents|events|metrics)_|^\./;
-const DUMP_ENTRY = /^[a-z]+_[a-z0-9-]*_[a-z0-9.-]+$/;
+/** `PLURAL_NAMESPACE_NAME`, as `fleet dump` names an object. */
+const DUMP_ENTRY = /^[a-z]+s_[a-z0-9-]*_[a-z0-9.-]+$/;
 const DATA_FILE = /\.(?:ya?ml|json|jsonl|ndjson)(?:\.gz)?$/i;
 const ARCHIVE = /\.(?:tgz|tar|tar\.gz|zip)$/i;
 

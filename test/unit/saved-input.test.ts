@@ -1,4 +1,4 @@
-import { closeSync, ftruncateSync, openSync } from "node:fs";
+import { closeSync, ftruncateSync, openSync, symlinkSync } from "node:fs";
 import { gzipSync } from "node:zlib";
 import fc from "fast-check";
 import { dump } from "js-yaml";
@@ -207,6 +207,7 @@ describe("gives the same result as the clean file", () => {
     const folder = scratch({
       "a/b/all.YAML": stream,
       "notes.md": "{ no",
+      "save_fleet_objects.sh": "{ no",
       README: "Saved on Monday.",
       ".DS_Store": "\0",
       ".git/HEAD": "{ no",
@@ -486,6 +487,12 @@ describe("exits 2 with one line that names the cause", () => {
       code: 2,
       stderr: "error: missing.yaml: no such file or folder\n",
     });
+  });
+
+  test("a broken link in a folder", async () => {
+    const folder = scratch();
+    symlinkSync("gone.yaml", `${folder}/latest.yaml`);
+    await expect(read(folder)).rejects.toThrow(`${folder}/latest.yaml: no such file or folder`);
   });
 
   test("a file over the size limit, without reading it", async () => {
