@@ -68,6 +68,16 @@ test.each([
     ["zsh", ":4"],
   ],
   [["check", "-f", ""], [":0"]],
+  [["notify", ""], [":0"]],
+  [["doctor", "--skip-pod", "dest"], [":0"]],
+  [
+    ["doctor", "--sk"],
+    ["--skip-pod", ":4"],
+  ],
+  [
+    ["notify", "-o", ""],
+    ["json", ":4"],
+  ],
 ])("%j is completed with %j", async (words, offered) => {
   const { stdout } = await cli(["complete", "--", ...words]);
   expect(stdout.match(/^\S+/gm)).toEqual(offered);
