@@ -129,8 +129,7 @@ export const FLAGS = {
   ),
   allNamespaces: new Option("-A, --all-namespaces", "every workspace, which is the default").conflicts("namespace"),
   slice: new Option("--slice <name>", `repeatable: ${SLICE_NAMES.join(", ")} (default: all)`).argParser(
-    (text, earlier: string[] = []) =>
-      SLICE_NAMES.includes(text) ? [...earlier, text] : refuse(`The slices are ${SLICE_NAMES.join(", ")}.`),
+    repeatable((text) => (SLICE_NAMES.includes(text) ? text : refuse(`The slices are ${SLICE_NAMES.join(", ")}.`))),
   ),
   capiSelector: new Option("--capi-selector <labels>", "count only these Cluster API clusters").argParser(
     parsing(parseSelector),
@@ -175,7 +174,7 @@ export const FLAGS = {
     .default(3_600_000, "1h"),
   notify: new Option("--notify <file>", "tell the destinations in this file about rollouts").argParser(nonEmpty),
   destination: new Option("--destination <name>", "repeatable: only these (default: all)").argParser(
-    (text, earlier: string[] = []) => [...earlier, text],
+    repeatable(String),
   ),
   testCommit: new Option("--commit <url>", "post a test status on this commit (default: only check a forge's token)"),
   skipPod: new Option("--skip-pod", "for a run that you keep going without the chart"),

@@ -1,7 +1,7 @@
 import * as z from "zod";
 import { namespaceName, objectName } from "../../../events/scope.ts";
 import { intern } from "../intern.ts";
-import { isObject, valueAt } from "../json.ts";
+import { isObject, type Path, valueAt } from "../json.ts";
 import { flag, listOf, struct, text, time } from "../kube/fields.ts";
 import { type ResourceCounts, sumResourceCounts } from "./counts.ts";
 import { safeMessage } from "./message.ts";
@@ -12,8 +12,6 @@ const FLEET_API = "fleet.cattle.io/v1alpha1";
 const MAX_FIELDS = 50;
 const MAX_DEPTH = 8;
 const FIELD_NAME = /^[\w./-]{1,253}$/;
-
-type Path = readonly string[];
 
 /** A deployed resource that is not as it should be. */
 export interface BadResource {

@@ -1,5 +1,4 @@
-import type { Json, JsonObject } from "../../../functions/lib/json.ts";
-import { byBytes } from "../../../functions/lib/json.ts";
+import { byBytes, type Json, type JsonObject } from "../../../functions/lib/json.ts";
 import { timeText, warningsOf } from "../../../functions/lib/judge/causes.ts";
 import { trouble } from "../../../functions/lib/judge/finding.ts";
 import type { Placement } from "../../../functions/lib/judge/rules/placements.ts";
