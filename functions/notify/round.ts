@@ -10,7 +10,7 @@ import { deliveryOf, notifiedOf, withDelivery } from "./ledger.ts";
 import { type Claim, claimOn, type Debt, MAX_CLAIM_MS, type Pause, type Queue, queueOf, sealed } from "./queue.ts";
 import type { Change, Records } from "./records.ts";
 import { pauseAfter, retryOf } from "./retry.ts";
-import { noticesFor, overflowOf, owedFor } from "./routing.ts";
+import { isNews, noticesFor, overflowOf, owedFor } from "./routing.ts";
 import { type Item, inTurns } from "./turns.ts";
 
 /** How long a killed process holds a destination up. */
@@ -176,7 +176,7 @@ export class Round {
   }
 
   #firstWanted(record: FleetRollout, source: Item["source"], from: number): Notice | undefined {
-    return noticesFor(this.#destination, record, source, [from, notifiedOf(record).routed])[0];
+    return noticesFor(this.#destination, record, source, [from, notifiedOf(record).routed]).find(isNews);
   }
 
   async #send(message: NonEmpty<Outgoing>): Promise<Undelivered | undefined> {

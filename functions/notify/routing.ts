@@ -55,9 +55,13 @@ export function owedFor(destination: Destination, notice: Notice | undefined): O
   return { sequence, notBefore, failures: 0 };
 }
 
-/** What a new record finds is never news. */
-export function isNewsSince(addedAt: number, { transition }: Notice): boolean {
-  return !transition.initial && Date.parse(transition.at) >= addedAt;
+/** What a new record finds is never news. An incident that it found can be recorded after transitions that are. */
+export function isNews({ transition }: Notice): boolean {
+  return !transition.initial;
+}
+
+export function isNewsSince(addedAt: number, notice: Notice): boolean {
+  return isNews(notice) && Date.parse(notice.transition.at) >= addedAt;
 }
 
 /** Whether some replica may not know of the destination yet. */
@@ -119,8 +123,8 @@ function owedNow(
   // A replica that did not know a new destination has routed past it, and left no entry.
   const after = stored?.routed ?? (stored || !isNew(addedAt) ? routedTo : 0);
   const range = [stored?.owed?.sequence ?? after + 1, Math.max(routedTo, routing.last)] as const;
-  const wanted = noticesFor(destination, record, routing.source, range).filter(
-    (notice) => stored?.owed || isNewsSince(addedAt, notice),
+  const wanted = noticesFor(destination, record, routing.source, range).filter((notice) =>
+    stored?.owed ? isNews(notice) : isNewsSince(addedAt, notice),
   );
   const [next, ...others] = wanted.filter(({ transition }) => Date.parse(transition.at) > Date.now() - MAX_OWED_MS);
 

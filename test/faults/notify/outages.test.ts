@@ -104,6 +104,21 @@ describe.each(MODES)("%s", (mode) => {
       expect(typesAt(site, "hook")).toEqual(["failed"]);
     }));
 
+  test.each([
+    ["is on its way", 0],
+    ["is given up", 25 * HOUR],
+  ])("a trouble that the record found is not told when the message before it %s", (_, outageMs) =>
+    onSite(mode, async (site) => {
+      await settled(site, ["shop"], [HOOK]);
+      if (outageMs) site.services.refuses = () => [503];
+      await site.record("shop", { type: "started" }, { type: "troubled", initial: true });
+      await delay(MINUTE);
+      vi.setSystemTime(Date.now() + outageMs);
+      await delay(10 * MINUTE);
+      expect([typesAt(site, "hook"), await dropped(site, "hook")]).toEqual(outageMs ? [[], 1] : [["started"], 0]);
+    }),
+  );
+
   test("after an outage, chat and statuses get the present state with its time, and a webhook gets all", () =>
     onSite(mode, async (site) => {
       await settled(site, ["shop"], [HOOK, CHAT, FORGE]);
