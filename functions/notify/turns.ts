@@ -1,4 +1,5 @@
-import { type AnyTransition, isSetback } from "../../events/record.ts";
+import { isOpen } from "../../events/incident.ts";
+import { isRolloutEvent, isSetback } from "../../events/record.ts";
 import { groupBy } from "../lib/collections.ts";
 import type { Source } from "../lib/fleet/source.ts";
 import { byBytes } from "../lib/json.ts";
@@ -6,14 +7,17 @@ import { refKey } from "../lib/kube/kind.ts";
 import { recordedAt } from "./ledger.ts";
 import type { Debt } from "./queue.ts";
 
-/** A debt, and its record's source unless that is gone. */
+/** A debt, and its record's source. A workspace has none, and nor has the record of a deleted source. */
 export interface Item {
   readonly debt: Debt;
   readonly source: Source | undefined;
 }
 
-function isBadNews(transition: AnyTransition | undefined): boolean {
-  return isSetback(transition) || (transition?.incident !== undefined && transition.incident.endedAt === undefined);
+/** What is owed ends with a rollout that has failed, or with an incident that opens. */
+function isBadNews({ record, owed }: Debt): boolean {
+  const waiting = record.journal?.transitions.filter(({ sequence }) => sequence >= owed.sequence) ?? [];
+  const incident = waiting.at(-1)?.incident;
+  return isSetback(waiting.findLast(isRolloutEvent)) || (incident !== undefined && isOpen(incident));
 }
 
 function repositoryOf(source: Source | undefined): string {
@@ -21,13 +25,13 @@ function repositoryOf(source: Source | undefined): string {
 }
 
 /**
- * The order in which to send. Repositories take turns, beginning after that of the `last` message, and failed rollouts
- * go first within each turn. It follows from the records alone, so every process begins with the same one.
+ * The order in which to send. Repositories take turns, beginning after that of the `last` message, and bad news
+ * goes first within each turn. It follows from the records alone, so every process begins with the same one.
  */
 export function inTurns(items: readonly Item[], last: Source | undefined): Item[] {
   const ranked = items.map((item) => {
     const { record, owed } = item.debt;
-    const isUrgent = isBadNews(record.journal?.transitions.at(-1));
+    const isUrgent = isBadNews(item.debt);
     return { item, isUrgent, failures: owed.failures, at: recordedAt(record, owed.sequence), key: refKey(record) };
   });
   // The message with the fewest failed tries goes first, so that one which always fails holds up no other.

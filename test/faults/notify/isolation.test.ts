@@ -146,6 +146,17 @@ describe.each(MODES)("%s", (mode) => {
       expect(site.services.arrivals.length).toBeLessThan(40);
     }));
 
+  test("a failure goes first though an incident has ended since", () =>
+    onSite(mode, async (site) => {
+      await settled(site, namesOf(3), [FORGE], 1, () => "mono");
+      await site.stopProcess({ killed: false });
+      for (const name of ["s0", "s1"]) await site.record(name, ...rollout(1, "started"));
+      await site.record("s2", failure(), { type: "resolved" });
+      await site.startProcess();
+      await delay(MINUTE);
+      expect(site.services.at("forge").map(({ body }) => body.state)).toEqual(["failure", "pending", "pending"]);
+    }));
+
   describe("whoever may edit a record", () => {
     test("cannot speak for another source", () =>
       onSite(mode, async (site) => {
