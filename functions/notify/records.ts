@@ -102,7 +102,7 @@ export class Records {
     }
   }
 
-  /** Undefined when it has been deleted. Only the API server can say so, since a watch may lag. */
+  /** Undefined for a workspace or a deleted source. Only the API server can prove a deletion, since a watch may lag. */
   async sourceOf(record: FleetRollout): Promise<Source | undefined> {
     const { status } = record;
     if (!status) return undefined;

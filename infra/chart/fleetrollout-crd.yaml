@@ -31,7 +31,7 @@ spec:
           properties:
             status:
               type: object
-              description: The source's item of `fleet-status show -o json`, cut short, and its past.
+              description: The source's item of `fleet-status show -o json`, cut short, and its past. A workspace's has only the past.
               # The functions can be a release ahead of the chart.
               x-kubernetes-preserve-unknown-fields: true
               properties:
@@ -49,7 +49,7 @@ spec:
                   description: Whether the source is healthy, suspended, progressing or troubled.
                 reason:
                   type: string
-                  description: Why the revision is not live.
+                  description: Why the revision is not live. For a workspace, its newest open incident.
                 liveRevision:
                   type: string
                   description: The wanted revision. Present only while it is proven live on every targeted cluster.

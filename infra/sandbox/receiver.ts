@@ -10,7 +10,7 @@ import { until } from "./until.ts";
 export interface Receiver {
   /** Its entry for the file of destinations. */
   readonly destination: { name: string; type: "webhook"; url: string; secret: string };
-  /** The rollouts' events whose signature was right, as they arrived. */
+  /** The events whose signature was right, as they arrived. Test messages are left out. */
   readonly received: readonly (Notification & { readonly receivedAt: number })[];
   /** Waits for an event, which may have arrived already. */
   heard(matches: (event: Notification) => boolean): Promise<Receiver["received"][number]>;
