@@ -3,7 +3,7 @@ service: fleet-status
 
 plugins: [./dist/aws/stages-plugin.cjs]
 
-# Parameters by stage; docs/deployment.md lists them. Kept here, they outlast a forgotten --param. For example:
+# Parameters by stage; docs/install.md lists them. Kept here, they outlast a forgotten --param. For example:
 # stages:
 #   prod:
 #     params:

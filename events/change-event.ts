@@ -5,7 +5,7 @@ import { type Scope, scopeSchema } from "./scope.ts";
 export const EVENT_SOURCE = "fleet-status";
 
 const causeSchema = z.object({
-  /** For people who read logs; no function acts on it. docs/events.md lists the values. */
+  /** For people who read logs; no function acts on it. docs/reference.md lists the values. */
   reason: z.string().max(64),
   kind: z.string().max(63).optional(),
   namespace: z.string().max(63).optional(),

@@ -7,7 +7,7 @@ import { lastLiveSchema, rolloutStatusSchema, SETBACKS, warningSchema } from "./
 export const RECORD_VERSION = 2;
 
 /** What becomes of a revision. */
-const ROLLOUT_EVENTS = [
+export const ROLLOUT_EVENTS = [
   "started",
   "live",
   "failed",

@@ -15,7 +15,7 @@ const clusterSchema = z.object({ ...reference, displayName: z.string() });
 
 /** One cause, said once for all the clusters that share it. */
 export const warningSchema = z.object({
-  /** One of those in docs/rollouts.md. Later releases add types, so any is accepted. */
+  /** One of those in docs/monitoring.md. Later releases add types, so any is accepted. */
   type: z.string(),
   /** The health that it gives its object. */
   health: z.enum(HEALTHS).exclude(["healthy"]),

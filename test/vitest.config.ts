@@ -8,8 +8,8 @@ export default defineConfig({
   root: new URL("..", import.meta.url).pathname,
   test: {
     globalSetup: "test/support/global-setup.ts",
-    // Most files start a control plane of their own.
-    maxWorkers: 2,
+    // Most files start a control plane of their own, and then spend half of their time waiting for it.
+    maxWorkers: 4,
     projects: [
       project("unit", 60_000),
       project("integration", 180_000),

@@ -7,10 +7,12 @@ import usual from "./vitest.config.ts";
 
 // The image and Lambda run Node 24, so the tests that launch the executable or a function run on it again.
 
+const LAUNCHES = /\b(cli|cliJson|daemon|NODE)\b[^;]* from "\.\.\/support\/cli\.ts"|support\/lambda\.ts/;
+
 const launchers = ["unit", "integration"]
   .flatMap((folder) => readdirSync(`${usual.root}test/${folder}`).map((file) => `test/${folder}/${file}`))
   .filter((path) => path.endsWith(".test.ts"))
-  .filter((path) => /support\/(cli|lambda)\.ts/.test(readFileSync(usual.root + path, "utf8")));
+  .filter((path) => LAUNCHES.test(readFileSync(usual.root + path, "utf8")));
 
 export default defineConfig({
   root: usual.root,

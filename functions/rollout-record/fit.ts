@@ -20,7 +20,7 @@ const MAX_STATUS_BYTES = 28 * 1024;
 /** What version 1 could owe, until that has been sent. */
 const MIGRATED_BYTES = 128 * 1024;
 const MAX_HISTORY = 50;
-const MAX_HISTORY_BYTES = 12 * 1024;
+const MAX_HISTORY_BYTES = 14 * 1024;
 const MAX_INCIDENT_BYTES = { source: 4 * 1024, workspace: 20 * 1024 };
 const MAX_REVISIONS_BYTES = 1500;
 const OLD_REASON_CHARS = 100;

@@ -87,5 +87,5 @@ export function parseParameters(
 ): Parameters {
   const given = sources.flatMap((source) => Object.entries(source ?? {})).filter(([, value]) => value !== null);
   const asText = Object.fromEntries(given.map(([name, value]) => [name, String(value)]));
-  return parseOrRefuse(parametersSchema, asText, "wrong stage parameters (see docs/deployment.md)");
+  return parseOrRefuse(parametersSchema, asText, "wrong stage parameters (see docs/install.md)");
 }

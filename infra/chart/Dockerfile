@@ -1,4 +1,4 @@
-# From the repository's root: docker build -f infra/chart/Dockerfile -t fleet-status:0.3.0 .
+# From the repository's root: docker build -f infra/chart/Dockerfile -t fleet-status:0.4.0 .
 FROM node:24-slim AS build
 WORKDIR /source
 COPY package.json package-lock.json ./

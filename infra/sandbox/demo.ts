@@ -34,8 +34,6 @@ async function demo({ keep }: { keep?: boolean }): Promise<void> {
   ]);
   await run.ready(async () => run.output.includes('"msg":"watching"'));
 
-  const rollouts = new RolloutStory(sandbox, EXECUTABLE, receiver);
-  await rollouts.heldCanary();
   for (const story of allStories(WORKSPACE)) {
     console.log(`\n${bold(story.title)}`);
     for await (const { change, before, after, ms } of play(sandbox.admin, story)) {
@@ -43,7 +41,7 @@ async function demo({ keep }: { keep?: boolean }): Promise<void> {
     }
   }
 
-  await rollouts.toldFailure();
+  await new RolloutStory(sandbox, EXECUTABLE, receiver).play();
 
   if (keep) {
     console.log(`
@@ -59,7 +57,7 @@ The sandbox and \`fleet-status run\` stay up until Ctrl-C. In another terminal:
 
 quitOnClosedPipe();
 await new Command("npm run demo --")
-  .description("Plays a held canary, some repairs and a notification against a real API server.")
+  .description("Plays some repairs, a failed commit and its rollback against a real API server.")
   .option("--keep", "stay up afterwards, and print a KUBECONFIG")
   .action(demo)
   .parseAsync()

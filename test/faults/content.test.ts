@@ -584,11 +584,11 @@ describe.each(MODES)("%s", (mode) => {
       });
   });
 
-  story("a source that is being deleted loses liveRevision, and raises nothing", async (fleet) => {
+  story("a source that is being deleted loses liveRevision, and tells only that", async (fleet) => {
     fleet.editRepo({ metadata: { deletionTimestamp: new Date().toISOString(), finalizers: ["fleet.cattle.io/x"] } });
     await delay(2000);
     expect((await fleet.record()).liveRevision).toBeUndefined();
     await delay(10 * MINUTE);
-    expect((await fleet.told()).events).toEqual([]);
+    expect((await fleet.told()).events).toEqual(["deleted a"]);
   });
 });

@@ -21,7 +21,8 @@ describe.each(MODES)("%s", (mode) => {
       return script(fleet, news, hook);
     });
   }
-  const recordsOf = ({ server }) => server.admin.list(RECORD_TYPE);
+  const recordsOf = async ({ server }) =>
+    (await server.admin.list(RECORD_TYPE)).filter(({ status }) => status.kind === "GitRepo");
 
   /** How the source stands when it is lost, and its history then. */
   const STANDINGS = {
@@ -37,7 +38,7 @@ describe.each(MODES)("%s", (mode) => {
         await arrive(fleet);
         await delay(15 * MINUTE);
         expect([await fleet.history(), news().length > 0]).toEqual([history, true]);
-        await script(fleet, fleet.server.admin);
+        await script(fleet, fleet.server.admin, news);
         await delay(30 * MINUTE);
         expect(news()).toEqual([]);
         const after = await fleet.history();
@@ -52,9 +53,10 @@ describe.each(MODES)("%s", (mode) => {
     });
 
     test("is no news when it is restored without its record", async () => {
-      const after = await standing(async (fleet, admin) => {
+      const after = await standing(async (fleet, admin, news) => {
         const restore = fleet.wipe();
         await delay(MINUTE);
+        expect(news()).toEqual([expect.stringMatching(/^deleted/)]);
         await admin.delete((await recordsOf(fleet))[0]);
         await restore();
       });
@@ -67,7 +69,11 @@ describe.each(MODES)("%s", (mode) => {
         const [{ metadata, ...record }] = await recordsOf(fleet);
         await admin.delete({ ...record, metadata });
         const restore = fleet.wipe();
-        await admin.create({ ...record, metadata: { namespace: metadata.namespace, name: metadata.name } });
+        const creationTimestamp = new Date().toISOString();
+        await admin.create({
+          ...record,
+          metadata: { namespace: metadata.namespace, name: metadata.name, creationTimestamp },
+        });
         await startRecording(fleet.installation);
         await delay(MINUTE);
         await restore();
@@ -103,7 +109,7 @@ describe.each(MODES)("%s", (mode) => {
       await delay(MINUTE);
       hook.isDown = false;
       await delay(15 * MINUTE);
-      expect(news()).toEqual(["started b", "live b"]);
+      expect(news()).toEqual(["started b", "live b", "deleted b"]);
     }));
 
   test.each([

@@ -57,7 +57,11 @@ describe.skipIf(!EARLIER).each(ORDERS)("an upgrade from 0.3.0 of %s", (_, mode, 
       await delay(MINUTE);
       const after = await fleet.record();
       expect([after.version, await fleet.lastGood()]).toEqual([2, lastGood]);
-      expect(after.history.slice(1)).toMatchObject(before.history);
+      // A rollout that only suspended clusters lack has counts in place of its reason.
+      const kept = before.history.map(({ reason, ...entry }) =>
+        entry.outcome === "suspended" || !reason ? entry : { ...entry, reason },
+      );
+      expect(after.history.slice(1)).toMatchObject(kept);
       expect(Object.keys(after.memory)).not.toContain("proven");
       const news = hook.heard.slice(heard).map(({ type, status }) => `${type} ${fleet.labelOf(status.revision)}`);
       expect(news).toEqual([...(state === "blocked" ? ["superseded c"] : []), "started d", "failed d"]);

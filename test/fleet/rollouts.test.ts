@@ -27,3 +27,9 @@ test.skipIf(missing)(
 test.skipIf(missing)(`the next steps that we advise work beside a real Fleet${skipped}`, async () =>
   expect(await outputOf("next-steps.ts")).toContain("every step worked"),
 );
+
+test.skipIf(missing)(`the manual's recipes work as they are written, beside a real Fleet${skipped}`, async () => {
+  // Helm is installed here, since the site has no network.
+  await import("../deploy/tools.ts");
+  expect(await outputOf("manual.ts")).toContain("every recipe worked");
+});

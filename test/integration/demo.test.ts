@@ -14,10 +14,10 @@ test("the demo plays the stories, stays up with --keep, and leaves nothing behin
   );
   expect(demo.stdout).toMatch(/imported-1 \(\d+ ms\)\n +before +clusterCount 2.*\n +after +clusterCount 1/);
   expect(demo.stdout).toMatch(
-    /oslo +checkout-app +true +48f770c.*lisbon and oslo: checkout-app is held.*A ClusterGroup/s,
+    /condition met.*git Job failed.*next: .*last good: 9b2e41d07c55.*exit 1.*has arrived: fleet-status.rollout.failed/s,
   );
   expect(demo.stdout).toMatch(
-    /condition met.*has arrived: fleet-status.rollout.failed\n.*git Job failed.*last good: c07d3a9\n\nThe sandbox/s,
+    /"revision":"9b2e41d.*live: GitRepo.*live .* rollback\n.*INCIDENT OF.*4 rollouts, 25% failed/s,
   );
   await until("the last scene's repairs", async () => (await cli(["check", "--kubeconfig", kubeconfig])).code === 0);
 

@@ -50,7 +50,13 @@ test("the manual's recipe gives a pipeline a kubeconfig that can wait, and holds
   const origin = makeOrigin();
   await deployed(origin.dir, "main", origin.third);
 
-  const [, recipe] = /## Set up a pipeline.*?```sh\n(.*?)```/s.exec(readFileSync(`${ROOT}docs/pipelines.md`, "utf8"));
+  const manual = readFileSync(`${ROOT}docs/install.md`, "utf8");
+  const [, forTeam, role] = /## Let teams and pipelines in.*?```sh\n(.*?)```.*?```yaml\n(.*?)```/s.exec(manual);
+  const recipe = `kubectl create namespace fleet-default
+${forTeam}
+kubectl apply -f - <<'ROLE'
+${role}ROLE
+kubectl create clusterrolebinding fleet-gate --clusterrole fleet-gate --serviceaccount fleet-default:gate`;
   const cwd = scratch();
   const env = {
     PATH: `${sandbox.binaries}:${process.env.PATH}`,

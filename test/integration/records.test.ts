@@ -200,6 +200,11 @@ describe.each(KEEPERS)("a source's story, as the %s records it", (workspace, sta
       ["TIME", workspace, "gitrepo/shop", B.slice(0, 12), "live", "1s"],
       ["by TIME", workspace, "gitrepo/shop", A.slice(0, 12), "live", "-"],
       [""],
+      ["BEGAN (UTC)", "WORKSPACE", "INCIDENT OF", "REVISION", "TROUBLE", "LASTED", "NOTE"],
+      ["TIME", workspace, "gitrepo/shop", C.slice(0, 12), "failed", "1s", expect.stringMatching(/line 2.*; until /)],
+      [""],
+      [expect.stringMatching(/^4 rollouts, 25% failed, median 1s to live; 1 incident, median \w+ to recover$/)],
+      [""],
     ]);
     const recent = await cliJson(["history", "--since", "90d", ...shop.flags]);
     expect(recent.items.map(({ revision }) => revision)).toEqual([B, C, B]);
@@ -246,7 +251,11 @@ describe.each(KEEPERS)("a source's story, as the %s records it", (workspace, sta
 
     await admin.create(make.changed(shop.repo, { status: { commit: C } }));
     const { uid } = (await admin.get(shop.repo)).metadata;
-    await record(shop.repo).toMatchObject({ uid, liveRevision: C, history, transitions });
+    await record(shop.repo).toMatchObject({ uid, liveRevision: C, history });
+    const added = (await statusOf(admin, shop.repo)).transitions.filter(
+      ({ sequence }) => sequence > transitions.at(-1).sequence,
+    );
+    expect(added.map(({ type }) => type)).toEqual(["deleted", "resolved"]);
     expect((await statusOf(admin, shop.repo)).deletedAt).toBeUndefined();
   });
 

@@ -7,7 +7,7 @@ import { scratch, scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 
 const SYSTEM = "cattle-fleet-system";
-const [, SAVE] = /```sh\n(.*?)```/s.exec(readFileSync(`${ROOT}docs/saved-objects.md`, "utf8"));
+const [, SAVE] = /```sh\n(.*?)```/s.exec(readFileSync(`${ROOT}docs/reference.md`, "utf8"));
 const CLUSTERS = ["a", "b", "c"];
 
 async function site(version) {

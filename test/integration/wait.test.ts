@@ -124,7 +124,7 @@ test("it follows a rollout step by step, passes at its end, and reads only its o
       .sort(),
   ).toEqual(["bundledeployments", "bundles", "clustergroups", "clusters", "gitrepos", "jobs"]);
   for (const uri of uris("list").filter((one) => !one.includes(`/namespaces/${fleet.workspace}/`)))
-    expect(uri).toMatch(/bundledeployments\?.*repo-name=web&resourceVersion=0/);
+    expect(uri).toMatch(/bundledeployments\?(limit=1$|.*repo-name=web&resourceVersion=0)/);
   const reads = requests()
     .filter(({ verb }) => verb !== "watch")
     .map(({ objectRef }) => objectRef?.resource);

@@ -1,6 +1,6 @@
 import { isObject } from "../../functions/lib/json.ts";
 
-// Written from docs/slices.md, not from the declarations, so that a slice cannot widen its own limits unnoticed.
+// Written from docs/reference.md, not from the declarations, so that a slice cannot widen its own limits unnoticed.
 const COUNTS =
   "resourceCounts > \\w+|summary > (ready|desiredReady|notReady|waitApplied|errApplied|outOfSync|modified|pending|waitingForDependency)";
 const REPO = new RegExp(

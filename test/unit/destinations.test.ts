@@ -4,7 +4,7 @@ import { HTTP } from "cloudevents";
 import { Webhook } from "standardwebhooks";
 import { afterEach, beforeEach, describe, expect, test, vi } from "vitest";
 import { notificationSchema } from "../../events/notification.ts";
-import { TRANSITION_TYPES } from "../../events/record.ts";
+import { ROLLOUT_EVENTS } from "../../events/record.ts";
 import { ISOLATED_ENV } from "../support/cli.ts";
 import { gitHubSchema } from "../support/github-schema.ts";
 import { serveHttp } from "../support/loopback.ts";
@@ -96,7 +96,7 @@ describe("every destination over HTTP", () => {
 });
 
 describe("a webhook", () => {
-  test.each(TRANSITION_TYPES)("%s is a signed CloudEvent, as independent libraries read it", async (type) => {
+  test.each(ROLLOUT_EVENTS)("%s is a signed CloudEvent, as independent libraries read it", async (type) => {
     const { headers, body } = await sent(hook(), notice(type));
     expect(notificationSchema.parse(new Webhook(SECRET).verify(body, headers))).toEqual(JSON.parse(body));
     const event = HTTP.toEvent({ headers, body });
@@ -117,14 +117,10 @@ describe("a webhook", () => {
     expect(HTTP.toEvent(request).validate()).toBe(true);
   });
 
-  test.each(["live", "failed"])("the sample of %s is what we send", async (type) => {
+  test.each(["live", "failed", "cluster-troubled"])("the sample of %s is what we send", async (type) => {
     const sample = JSON.parse(readFileSync(new URL(`../../events/samples/notification-${type}.json`, import.meta.url)));
-    const step = {
-      type,
-      at: sample.time,
-      sequence: Number(sample.sequence),
-      status: notificationSchema.parse(sample).data,
-    };
+    const { incident, ...status } = notificationSchema.parse(sample).data;
+    const step = { type, at: sample.time, sequence: Number(sample.sequence), status, incident };
     expect((await sent(hook(), { ...notice(type), id: sample.id, transition: step })).json).toEqual(sample);
   });
 });
@@ -168,7 +164,7 @@ describe("a commit status", () => {
       behind: [cluster("private")],
       warnings: [warning("private")],
     };
-    for (const event of TRANSITION_TYPES) {
+    for (const event of ROLLOUT_EVENTS) {
       const request = await sent(
         forge(type),
         notice(event, { status, repo: "https://u:private@github.com/acme/shop" }),
@@ -269,7 +265,7 @@ describe("GitHub", () => {
     const operationOf = gitHubSchema(product);
     service.answer = playApp;
     for (const to of [forge("github"), asApp()]) {
-      for (const type of TRANSITION_TYPES) await sent(to, notice(type));
+      for (const type of ROLLOUT_EVENTS) await sent(to, notice(type));
       await to.test(new AbortController().signal);
     }
     const requests = service.requests.map((request) => ({ ...request, url: request.url.slice("/x".length) }));
@@ -407,7 +403,7 @@ describe("Slack", () => {
     const { wants } = chat();
     const failedBefore = [transition("failed", { status: { revision: commit("old") } }), transition("started")];
     const inherited = { warnings: [warning("the namespace is being terminated", { predatesRevision: true })] };
-    expect(TRANSITION_TYPES.filter((type) => !wants(notice(type)))).toEqual(["started", "superseded"]);
+    expect(ROLLOUT_EVENTS.filter((type) => !wants(notice(type)))).toEqual(["started", "superseded"]);
     expect(wants(notice("live", { unchanged: true, earlier: [transition("live")] }))).toBe(false);
     expect(wants(notice("live", { unchanged: true, rollback: true }))).toBe(true);
     expect(wants(notice("live", { earlier: failedBefore }))).toBe(true);

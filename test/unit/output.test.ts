@@ -21,7 +21,7 @@ describe("golden files (update them with `npm run test:only -- output -u`)", () 
     ["check.json", ["check", "-f", "-", "-o", "json"], SHOWCASE, 1],
     ["check-crowd.txt", ["check", "-f", "-", "--slice", "commit-label", "--capi-selector", "a in (b,c)"], crowd, 1],
     ["help.txt", ["--help"], [], 0],
-    ...["check", "show", "history", "backfill", "run", "forward", "notify"].map((command) => [
+    ...["check", "show", "history", "backfill", "run", "forward", "notify", "doctor"].map((command) => [
       `help-${command}.txt`,
       [command, "--help"],
       [],
@@ -40,7 +40,7 @@ describe("golden files (update them with `npm run test:only -- output -u`)", () 
 
   test.each([
     ["README.md", "show-fleet.txt"],
-    ["docs/cli.md", "check.txt"],
+    ["docs/reference.md", "check.txt"],
   ])("the output in %s is real", (page, golden) => {
     const [, shown] = /```text\n(.*?)```/s.exec(readFileSync(ROOT + page, "utf8"));
     expect(readFileSync(`${ROOT}test/golden/${golden}`, "utf8")).toContain(shown);

@@ -55,11 +55,9 @@ describe("golden files (update them with `npm run test:only -- unit/show -u`)", 
   });
 });
 
-test.each(["show-fleet", "show-held", "show-cluster", "wait-failed"])("the manual's %s is real output", (name) => {
+test.each(["show-held", "show-cluster", "wait-failed"])("the manual's %s is real output", (name) => {
   const [output] = readFileSync(`${ROOT}test/golden/${name}.txt`, "utf8").split("\n\nJobs not seen");
-  expect(readFileSync(`${ROOT}docs/${name.startsWith("wait") ? "pipelines" : "rollouts"}.md`, "utf8")).toContain(
-    output,
-  );
+  expect(readFileSync(`${ROOT}docs/rollouts.md`, "utf8")).toContain(output);
 });
 
 test("the fleet's view fits one screen however many different things are wrong", async () => {

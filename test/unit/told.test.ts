@@ -19,7 +19,8 @@ import { commit } from "../support/records.ts";
 
 const START = Date.parse("2026-05-01T12:00:00Z");
 const CLUSTERS = ["a", "b", "c", "d"];
-const chat = destination({ type: "slack", url: "http://127.0.0.1:1/" });
+/** It hears of no cluster, so it is told of the rollouts that wait for one. */
+const chat = destination({ type: "slack", url: "http://127.0.0.1:1/", selector: "!other" });
 
 let forge;
 beforeAll(async () => {

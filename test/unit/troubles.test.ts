@@ -6,7 +6,7 @@ import { TROUBLES } from "../../functions/lib/judge/troubles.ts";
 import { ROOT } from "../support/cli.ts";
 
 test("the manual has a row for each type of warning", () => {
-  const [, table] = /## Warning types\n(.*?)\n#/s.exec(readFileSync(`${ROOT}docs/rollouts.md`, "utf8"));
+  const [, table] = /## Troubles\n(.*?)\n#/s.exec(readFileSync(`${ROOT}docs/monitoring.md`, "utf8"));
   const types = [...table.matchAll(/^\| (`.*?`) \|/gm)].flatMap(([, cell]) => cell.match(/[a-z-]+/g));
   expect(types).toEqual(["type", ...Object.keys(TROUBLES)]);
 });

@@ -45,8 +45,8 @@ export function brokenSpell(
 export function lastingTroubles(status: RolloutStatus, setback: Setback | undefined, timers: Timers): Lasting[] {
   const lasting = new Map<string, Lasting>();
   for (const { type, message: reason, next, since } of ownTroubles(status)) {
-    // Any other trouble is the rollout's, until that is live.
-    const limitMs = troubleOf(type).incidentAfterMs ?? (isLiveEnough(status) ? STALL_MS : undefined);
+    // Any other trouble is the rollout's, until that is live. A suspended cluster's last report can stand for long.
+    const limitMs = troubleOf(type).incidentAfterMs ?? (status.verdict === "live" ? STALL_MS : undefined);
     if (limitMs === undefined || lasting.has(type)) continue;
     const { hasLasted, firstAt, recurring } = timers.spell(type, limitMs, since ? Date.parse(since) : undefined);
     if (hasLasted) lasting.set(type, { type, reason, next, firstAt, recurring });

@@ -16,7 +16,7 @@ export interface Trouble {
 
 const MINUTE = 60_000;
 
-/** Worst first. To add a type, write its rule in `rules/`, and add it here and to the table in docs/rollouts.md. */
+/** Worst first. To add a type, write its rule in `rules/`, and add it here and to the table in docs/monitoring.md. */
 export const TROUBLES = {
   "job-failed": { next: steps.failedJob },
   "not-accepted": { next: steps.notAccepted },

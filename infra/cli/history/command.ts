@@ -14,7 +14,7 @@ import { jsonText, printable, styleOf } from "../output/terminal.ts";
 import { historyText } from "./text.ts";
 
 const SOURCE_KINDS = SOURCE_MODELS.map(({ kind }) => kind);
-const HOW_TO_KEEP = "the chart's value records=true turns records on (see docs/history.md)";
+const HOW_TO_KEEP = "the chart's value records=true turns records on (see docs/install.md)";
 
 interface HistoryFlags extends ClusterFlags, FileFlags, OutputFlags {
   readonly since?: number;

@@ -17,7 +17,7 @@ vi.mock("node:timers/promises", () => import("../../support/paused-timers.ts"));
 afterEach(() => vi.restoreAllMocks());
 
 const FIRST = Number(process.env.FAULT_SEED ?? 0);
-const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 200) / 16);
+const COUNT = Math.ceil(Number(process.env.FAULT_HISTORIES ?? 200) / 8);
 
 test.for(MODES)(
   `%s: notifications keep their promises over ${COUNT} histories from seed ${FIRST}`,
@@ -26,7 +26,7 @@ test.for(MODES)(
     const histories = [];
     for (let seed = FIRST; seed < FIRST + COUNT; seed++) histories.push(await notifyHistory(seed, mode));
     expect(Math.min(...histories.map(({ arrivals }) => arrivals))).toBeGreaterThan(20);
-    if (COUNT < 60) return;
+    if (COUNT < 25) return;
     const possible = POSSIBLE_FAULTS.filter((fault) => !(mode === "bus" ? /upgrade/ : /event|function/).test(fault));
     expect([...new Set(histories.flatMap(({ struck }) => [...struck]))].sort()).toEqual(possible.sort());
     expect(histories.filter(({ isHarmless }) => isHarmless).length).toBeGreaterThan(COUNT / 5);

@@ -4,7 +4,7 @@
 //             was added, so a cluster that keeps a feature after a revert looks sound to it.
 //   fault     One of FAULTS, on the cluster `on`, or else on all.
 //   slow      `pods` or `hook`, which then take `seconds`.
-//   helm      The options in fleet.yaml. So is `diff`.
+//   helm      The options in fleet.yaml. So is `diff`, and `options` replaces any of its keys.
 
 import { dump } from "js-yaml";
 
@@ -23,7 +23,7 @@ export function idOf({ VERSION, ...others }) {
 
 export const idInBundle = ({ spec }) => spec.resources?.find(({ name }) => name.endsWith(ID_FILE))?.content;
 
-export function filesOf({ id, fault, on, slow, seconds, helm, diff }, namespace) {
+export function filesOf({ id, fault, on, slow, seconds, helm, diff, options: more }, namespace) {
   const [VERSION, ...features] = id.split("+");
   const settings = { VERSION, ...Object.fromEntries(features.map((name) => [`FEATURE_${name}`, "on"])) };
   const env = Object.entries(settings).map(([name, value]) => ({ name, value }));
@@ -46,7 +46,7 @@ export function filesOf({ id, fault, on, slow, seconds, helm, diff }, namespace)
   // biome-ignore lint/suspicious/noTemplateCurlyInString: Fleet fills this in
   const options = { defaultNamespace: namespace, diff, helm: { ...helm, values: { cluster: "${ .ClusterName }" } } };
   return {
-    "app/fleet.yaml": fault === "job" ? "helm: [\n" : JSON.stringify(options),
+    "app/fleet.yaml": fault === "job" ? "helm: [\n" : JSON.stringify({ ...options, ...more }),
     "app/Chart.yaml": JSON.stringify({ apiVersion: "v2", name: "shop", version: "1.0.0" }),
     [`app/${ID_FILE}`]: id,
     ...Object.fromEntries(Object.entries(templates).map(([name, text]) => [`app/templates/${name}.yaml`, text])),

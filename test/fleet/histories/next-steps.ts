@@ -19,13 +19,14 @@ const workspaces = new Map();
 const [site, binaries] = [await startSite([CLUSTER]), await controlPlaneBinaries()];
 await watchSite(site, workspaces);
 
-const statusOf = async (workspace) => (await query(workspace, "show")).items.find(({ name }) => name === SOURCE);
+const statusOf = async (workspace, name = SOURCE) =>
+  (await query(workspace, "show")).items.find((one) => one.name === name);
 const untilLive = (workspace) =>
   until("live", async () => (await statusOf(workspace))?.lastLive?.revision === workspace.wanted, PATIENCE_MS);
 
 /** Waits for the trouble, and runs its step in a shell, on the cluster that the sentence names. */
-async function follow(workspace, type) {
-  const stepFor = async () => (await statusOf(workspace)).warnings.find((one) => one.type === type)?.next;
+async function follow(workspace, type, name = SOURCE) {
+  const stepFor = async () => (await statusOf(workspace, name)).warnings.find((one) => one.type === type)?.next;
   const [sentence, command] = partsOf(await until(type, stepFor, PATIENCE_MS));
   const { kubeconfig } = /on (the|its) cluster/.test(sentence) ? site.downstreams[CLUSTER] : site.management;
   const env = { PATH: `${binaries}:${process.env.PATH}`, HOME: scratch(), KUBECONFIG: kubeconfig, KUBE_EDITOR: "cat" };
@@ -83,6 +84,37 @@ const STORIES = {
     assert.match(await follow(workspace, "no-targets"), /^oslo .*env=prod/m);
   },
 
+  async "a Bundle's whole error is shown"(workspace) {
+    // biome-ignore lint/suspicious/noTemplateCurlyInString: Fleet fills this in
+    await workspace.push("B", { id: "B", options: { helm: { values: { a: "${ nosuch }" } } } });
+    assert.match(await follow(workspace, "bundle-error"), /nosuch/);
+  },
+
+  async "a deployment that waits for a dependency is shown the Bundles"(workspace) {
+    await workspace.push("B", { id: "B", options: { dependsOn: [{ name: "shop-ap" }] } });
+    assert.match(await follow(workspace, "dependency"), /^shop-app .*repo-name=shop/m);
+  },
+
+  async "a forced update makes a lost Bundle again"(workspace) {
+    await site.management.delete(workspace.seen("Bundle")[0]);
+    await until("it to go", () => workspace.seen("Bundle").length === 0, PATIENCE_MS);
+    await follow(workspace, "no-bundles");
+    await until("it to be live", async () => (await statusOf(workspace)).verdict === "live", PATIENCE_MS);
+  },
+
+  async "a cluster whose import fails is described, and a silent one is asked for a new agent"(workspace) {
+    await until("a check-in", () => workspace.seen("Cluster", CLUSTER).status.agent?.lastSeen, PATIENCE_MS);
+    await workspace.stopAgent(CLUSTER);
+    await workspace.editCluster(CLUSTER, { spec: { kubeConfigSecret: "gone" } });
+    await follow(workspace, "agent-silent", CLUSTER);
+    await until(
+      "the request",
+      () => workspace.seen("Cluster", CLUSTER).spec.redeployAgentGeneration === 1,
+      PATIENCE_MS,
+    );
+    assert.match(await follow(workspace, "import-failed", CLUSTER), /"gone" not found/);
+  },
+
   async "a source whose polls fail is opened"(workspace) {
     await workspace.editSource({ branch: "mian" });
     assert.match(await follow(workspace, "poll-failed"), /branch: mian/);
@@ -100,6 +132,6 @@ async function play([title, story], index) {
   console.log(`ok: ${title}`);
 }
 
-await pMap(Object.entries(STORIES), play, { concurrency: 4 });
+await pMap(Object.entries(STORIES), play, { concurrency: 6 });
 console.log("every step worked");
 process.exit(0);

@@ -25,6 +25,8 @@ export async function startOrigin(folder) {
     let tip;
     return {
       url: `${url}/team/${name}.git`,
+      /** The server takes no push, so a clone pushes here. */
+      path,
       /** Pushes a commit of exactly these files, and returns its hash. */
       async push(message, files) {
         const commands = [
