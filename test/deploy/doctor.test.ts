@@ -42,7 +42,7 @@ beforeAll(async () => {
   await shop.create();
   await admin.patch(shop.repo, { spec: { repo: "https://github.com/acme/shop" } });
   await admin.patchStatus(shop.repo, { observedGeneration: (await admin.get(shop.repo)).metadata.generation });
-  await admin.create(make.fleetController("v0.16.1"), {
+  await admin.create(make.fleetController("rancher/fleet:v0.16.1"), {
     apiVersion: "v1",
     kind: "ServiceAccount",
     metadata: { namespace: WORKSPACE, name: "ci" },
@@ -94,7 +94,10 @@ ok      records: current for 1 source
 6 checks passed.
 `,
     ]);
-    expect(requests().filter((one) => isWrite(one) && !one.objectRef.resource.endsWith("reviews"))).toEqual([]);
+    const written = requests()
+      .filter(isWrite)
+      .map(({ objectRef }) => objectRef.resource);
+    expect(new Set(written)).toEqual(new Set(["selfsubjectaccessreviews", "subjectaccessreviews"]));
   });
 
   test("finds a right to patch without its policy, and a pod without its rights", async () => {

@@ -3,6 +3,7 @@ import assert from "node:assert";
 import { mkdirSync, readFileSync, symlinkSync, writeFileSync } from "node:fs";
 import { dirname, join } from "node:path";
 import { controlPlaneBinaries } from "../../../infra/sandbox/binaries.ts";
+import { RECORD_CRD } from "../../../infra/sandbox/crds.ts";
 import { until } from "../../../infra/sandbox/until.ts";
 import { HELM } from "../../deploy/tools.ts";
 import { daemon, EXECUTABLE, launch, ROOT } from "../../support/cli.ts";
@@ -44,7 +45,8 @@ function recipe(page, text) {
 }
 
 async function sh(script, { cwd = home, exits = 0, ...more } = {}) {
-  const { code, stdout, stderr } = await launch("bash", ["-euc", script], { cwd, env: { ...env, ...more } }).exited;
+  const { code, stdout, stderr } = await launch("bash", ["--norc", "-euc", script], { cwd, env: { ...env, ...more } })
+    .exited;
   console.log(`$ ${script.trim()}\n${stdout}`);
   assert.equal(code, exits, stdout + stderr);
   return stdout;
@@ -81,6 +83,9 @@ await sh("git branch --set-upstream-to origin/main", { cwd: clone });
 await follow("shop", "main");
 
 writeFileSync(join(home, "destinations.yaml"), `destinations:\n  - { name: ops, type: slack, url: "${slack.url}" }\n`);
+// The site comes with our CRD, which the release must be allowed to adopt.
+const annotations = { "meta.helm.sh/release-name": "fleet-status", "meta.helm.sh/release-namespace": "fleet-status" };
+await management.patch(RECORD_CRD, { metadata: { annotations, labels: { "app.kubernetes.io/managed-by": "Helm" } } });
 await sh(recipe("install", "create secret generic"));
 const { serviceAccountName, containers } = (await management.get(POD)).spec.template.spec;
 await sh(

@@ -2,11 +2,12 @@
 import assert from "node:assert";
 import { load } from "js-yaml";
 import pMap from "p-map";
-import { partsOf } from "../../../functions/lib/judge/steps.ts";
+import { failedJob, partsOf, stalled } from "../../../functions/lib/judge/steps.ts";
 import { controlPlaneBinaries } from "../../../infra/sandbox/binaries.ts";
 import { until } from "../../../infra/sandbox/until.ts";
 import { succeed } from "../../support/cli.ts";
 import { scratch } from "../../support/loopback.ts";
+import { certificate, serveHttps } from "../../support/tls.ts";
 import { startSite } from "../site/site.ts";
 import { watchSite } from "./observers.ts";
 import { query, STEPS } from "./steps.ts";
@@ -27,7 +28,11 @@ const untilLive = (workspace) =>
 /** Waits for the trouble, and runs its step in a shell, on the cluster that the sentence names. */
 async function follow(workspace, type, name = SOURCE) {
   const stepFor = async () => (await statusOf(workspace, name)).warnings.find((one) => one.type === type)?.next;
-  const [sentence, command] = partsOf(await until(type, stepFor, PATIENCE_MS));
+  return run(await until(type, stepFor, PATIENCE_MS));
+}
+
+function run(step) {
+  const [sentence, command] = partsOf(step);
   const { kubeconfig } = /on (the|its) cluster/.test(sentence) ? site.downstreams[CLUSTER] : site.management;
   const env = { PATH: `${binaries}:${process.env.PATH}`, HOME: scratch(), KUBECONFIG: kubeconfig, KUBE_EDITOR: "cat" };
   return succeed("sh", ["-c", command], { env });
@@ -43,6 +48,30 @@ const STORIES = {
     await until("its cause", async () => (await statusOf(workspace)).verdict === "failed", PATIENCE_MS);
     await follow(workspace, "job-failed");
     await untilForced(workspace, "Job", ({ metadata }) => metadata.annotations.generation - 1);
+  },
+
+  // These steps come only while Fleet gives no cause, or after 15 minutes. The node's part of a log is played.
+  async "a Job's pod is described, and the logs of all its containers are read"(workspace) {
+    await workspace.push("B", { id: "B", fault: "job" });
+    await until("its failure", async () => (await statusOf(workspace)).verdict === "failed", PATIENCE_MS);
+    const about = { job: workspace.seen("Job")[0].metadata };
+    const pods = `/api/v1/namespaces/${workspace.name}/pods`;
+    const [{ metadata }] = (await site.management.request("GET", pods)).items;
+    const { port } = await serveHttps(certificate("node"), ({ url }, response) => response.end(`the log at ${url}\n`));
+    const status = {
+      addresses: [{ type: "InternalIP", address: "127.0.0.1" }],
+      daemonEndpoints: { kubeletEndpoint: { Port: port } },
+    };
+    await site.management.request("POST", "/api/v1/nodes", { metadata: { name: "node" }, status });
+    await site.management.request("POST", `${pods}/${metadata.name}/binding`, {
+      metadata: { name: metadata.name },
+      target: { name: "node" },
+    });
+    assert.match(
+      await run(failedJob({ about })),
+      new RegExp(`${metadata.name}/gitcloner-initializer.*${metadata.name}/fleet`, "s"),
+    );
+    assert.match(await run(stalled({ about })), /Exit Code: +1/);
   },
 
   async "a forced update has a refused deployment applied again"(workspace) {
