@@ -189,5 +189,5 @@ describe("the command", () => {
 
 test("the manual's file is valid", () => {
   const [, source] = /```yaml\n(.+?)```/s.exec(readFileSync(`${ROOT}docs/notifications.md`, "utf8"));
-  expect(namesIn(source)).toEqual(["ops", "forge", "ci"]);
+  expect(namesIn(source)).toEqual(["ops", "on-call", "github", "gitlab", "gitea", "ci", "bus"]);
 });
