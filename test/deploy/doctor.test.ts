@@ -47,7 +47,7 @@ beforeAll(async () => {
     kind: "ServiceAccount",
     metadata: { namespace: WORKSPACE, name: "ci" },
   });
-  asAdmin = ["--kubeconfig", sandbox.kubeconfig(sandbox.tokens.admin)];
+  asAdmin = ["--kubeconfig", sandbox.kubeconfig()];
   asTeam = ["--kubeconfig", sandbox.kubeconfig(await tokenFor(admin, WORKSPACE, "ci")), "-n", WORKSPACE];
 });
 afterAll(async () => {
@@ -80,7 +80,7 @@ describe("doctor", () => {
     await admin.patchStatus(POD, { replicas: 1, readyReplicas: 1, updatedReplicas: 1 });
     await recorded({ liveRevision: A });
 
-    const requests = audit(sandbox, "admin");
+    const requests = audit(sandbox);
     const { code, stdout } = await cli(["doctor", ...asAdmin]);
     expect([code, stdout.replace(/\d+\.\d+\.\d+ is/, "VERSION is")]).toEqual([
       0,

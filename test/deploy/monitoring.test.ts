@@ -1,9 +1,10 @@
 import { join } from "node:path";
-import { afterAll, beforeAll, describe, expect, test } from "vitest";
+import { afterAll, beforeAll, describe, expect, onTestFinished, test } from "vitest";
 import { COMMIT_LABEL, REPO_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { httpsExchange } from "../../infra/sandbox/admin.ts";
 import { CRD_TYPE, installCrds } from "../../infra/sandbox/crds.ts";
 import { Program } from "../../infra/sandbox/program.ts";
+import { gitJob, jobFailure } from "../../infra/sandbox/rollouts.ts";
 import { freePort } from "../../infra/sandbox/sandbox.ts";
 import { until } from "../../infra/sandbox/until.ts";
 import { cliJson, daemon, ISOLATED_ENV } from "../support/cli.ts";
@@ -11,6 +12,7 @@ import { audit, createAll, isWrite, startSandbox, tokenFor } from "../support/co
 import { fakeAws } from "../support/fake-aws.ts";
 import { scratch } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
+import { commit, playRepo, statusOf } from "../support/records.ts";
 import { prometheusProgram } from "./prometheus.ts";
 import { installChart, NODE_24, RELEASE_NAMESPACE } from "./tools.ts";
 
@@ -136,19 +138,42 @@ afterAll(async () => {
   await sandbox?.stop();
 });
 
+const GRAFANA = { $workspace: ".*", $__rate_interval: "1m", $__interval: "2s", $__range: "1h" };
+const asGrafanaWould = (query) => query.replace(/\$\w+/g, (name) => GRAFANA[name]);
+
+/** Installs the chart, and starts two replicas and a Prometheus with its rules. */
+async function install(values) {
+  const { admin } = sandbox;
+  const readers = { serviceAccounts: [{ namespace: "ci", name: "deployer" }] };
+  const { podArgs } = await installChart(sandbox, { ...values, "monitoring.enabled": true, readers });
+  const [{ spec: rules }] = await admin.list({ apiVersion: "monitoring.coreos.com/v1", kind: "PrometheusRule" });
+  const [{ data }] = await admin.list(
+    { apiVersion: "v1", kind: "ConfigMap" },
+    "cattle-dashboards",
+    "?labelSelector=grafana_dashboard=1",
+  );
+  const dashboard = JSON.parse(Object.values(data)[0]);
+  const replicas = await Promise.all(
+    [0, 1].map(() => daemon(podArgs, { node: NODE_24, env: { AWS_ENDPOINT_URL: aws.url } })),
+  );
+  const prometheus = await startPrometheus(rules, replicas);
+  return {
+    rules,
+    dashboard,
+    prometheus,
+    panel: (title) =>
+      prometheus.query(asGrafanaWould(dashboard.panels.find((one) => one.title === title).targets[0].expr)),
+    stop: () => Promise.all([prometheus, ...replicas].map((one) => one.stop())),
+  };
+}
+
 describe.each([
   ["monitor", {}, "2".repeat(40)],
   // Without commit-label, only Rancher's Deployment may be read.
   ["eventbridge", { "aws.bus": "b", "aws.region": "us-east-1", "slices.commit-label": false }, "3".repeat(40)],
 ])("in mode %s", (mode, values, nextCommit) => {
-  let replicas;
-  let prometheus;
-  let rules;
-  let dashboard;
+  let [rules, dashboard, prometheus, panel, stop] = [];
   let requests;
-  const panel = (title) =>
-    prometheus.query(asGrafanaWould(dashboard.panels.find((one) => one.title === title).targets[0].expr));
-  const asGrafanaWould = (query) => query.replaceAll("$workspace", ".*").replaceAll("$__rate_interval", "1m");
 
   async function withoutAnswer(queries) {
     const answers = await Promise.all(queries.map(prometheus.query));
@@ -157,24 +182,12 @@ describe.each([
 
   beforeAll(async () => {
     const { admin } = sandbox;
-    const readers = { serviceAccounts: [{ namespace: "ci", name: "deployer" }] };
-    const { podArgs } = await installChart(sandbox, { mode, ...values, "monitoring.enabled": true, readers });
     requests = audit(
       sandbox,
       `system:serviceaccount:${RELEASE_NAMESPACE}:fleet-status-${mode === "monitor" ? mode : "forwarder"}`,
       "ResponseComplete",
     );
-    [{ spec: rules }] = await admin.list({ apiVersion: "monitoring.coreos.com/v1", kind: "PrometheusRule" });
-    const [{ data }] = await admin.list(
-      { apiVersion: "v1", kind: "ConfigMap" },
-      "cattle-dashboards",
-      "?labelSelector=grafana_dashboard=1",
-    );
-    dashboard = JSON.parse(Object.values(data)[0]);
-    replicas = await Promise.all(
-      [0, 1].map(() => daemon(podArgs, { node: NODE_24, env: { AWS_ENDPOINT_URL: aws.url } })),
-    );
-    prometheus = await startPrometheus(rules, replicas);
+    ({ rules, dashboard, prometheus, panel, stop } = await install({ mode, ...values }));
 
     // One rollout, for the histogram.
     const bothSay = (verdict) =>
@@ -188,10 +201,12 @@ describe.each([
     for (const object of shop.slice(1)) await admin.label(object, { [COMMIT_LABEL]: nextCommit });
     await bothSay("live");
   });
-  afterAll(() => Promise.all([prometheus, ...(replicas ?? [])].map((one) => one?.stop())));
+  afterAll(() => stop?.());
 
-  test("every query of the dashboard has an answer", async () => {
-    const queries = dashboard.panels.flatMap(({ targets }) => targets.map(({ expr }) => asGrafanaWould(expr)));
+  test("every query of the dashboard that needs no records has an answer", async () => {
+    const queries = dashboard.panels
+      .filter(({ description }) => !description?.includes("It needs records."))
+      .flatMap(({ targets }) => targets.map(({ expr }) => asGrafanaWould(expr)));
     expect(queries.length).toBeGreaterThan(10);
     await expect.poll(() => withoutAnswer(queries), SOON).toEqual([]);
     const [, series, label] = /^label_values\((.+), (\w+)\)$/.exec(dashboard.templating.list[1].query);
@@ -266,4 +281,34 @@ test("a pipeline can run `wait` and `show` under the reader's role, and can do n
     ask("PATCH", `/apis/fleet.cattle.io/v1alpha1/namespaces/${WORKSPACE}/gitrepos/shop/status`, {}),
   ];
   expect(await Promise.all(refused)).toMatchObject(Array(3).fill({ status: 403 }));
+});
+
+test("with records, the dashboard counts each outcome once between two replicas, and times a recovery", async () => {
+  const { admin } = sandbox;
+  const [good, bad, mended] = ["a", "b", "c"].map(commit);
+  const release = { workspace: WORKSPACE, repo: "report", clusters: ["oslo"] };
+  const report = playRepo(admin, { ...release, commit: good });
+  await report.create();
+  const { prometheus, panel, stop } = await install({ mode: "monitor", records: true });
+  onTestFinished(stop);
+  const recorded = (fields) => expect.poll(() => statusOf(admin, report.repo), SOON).toMatchObject(fields);
+  await recorded({ liveRevision: good });
+  await expect
+    .poll(() => prometheus.query('fleet_status_rollouts_total{outcome="live"} offset 2s'), SOON)
+    .toHaveLength(2);
+
+  const [job, failure] = [gitJob({ ...release, commit: bad }), jobFailure(bad, "bad yaml")];
+  await admin.create({ ...job, status: failure.job });
+  await admin.patchStatus(report.repo, failure.repo);
+  await recorded({ verdict: "failed" });
+  await admin.patchStatus(report.repo, { commit: mended, gitJobStatus: null, conditions: null });
+  await report.rollOut(mended);
+
+  await expect.poll(() => panel("Median time to recover"), SOON).toEqual([{ kind: "GitRepo", value: 30 }]);
+  const outcomes = async () =>
+    Object.fromEntries((await panel("Outcomes of rollouts")).map(({ outcome, value }) => [outcome, value]));
+  await expect
+    .poll(() => prometheus.query('fleet_status_rollouts_total{outcome="live"} offset 2s > 0'), SOON)
+    .toHaveLength(2);
+  expect(await outcomes()).toMatchObject({ live: 1, superseded: 0, failed: 1 });
 });

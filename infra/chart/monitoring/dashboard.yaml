@@ -139,14 +139,18 @@ panels:
     description: In the chosen time range, by each rollout's first outcome. It needs records.
     type: stat
     gridPos: { x: 0, "y": 21, w: 12, h: 5 }
+    interval: 1m
+    maxDataPoints: 5000
     options: { textMode: value_and_name }
     targets:
       - refId: A
         instant: true
         legendFormat: "{{outcome}}"
+        # Each replica counts every rollout, and pods come and go, so this adds up their average gain in each step.
         expr: >-
-          sum by (outcome) (sum_over_time(max by (workspace, outcome) (
-          increase(fleet_status_rollouts_total{$ours, workspace=~"$workspace"}[10m]))[$__range:10m]))
+          round(sum by (outcome) (sum_over_time(avg by (workspace, outcome) (clamp_min(
+          fleet_status_rollouts_total{$ours, workspace=~"$workspace"}
+          - fleet_status_rollouts_total{$ours} offset $__interval, 0))[$__range:$__interval])))
     fieldConfig: *colours
 
   - title: Median time to recover
