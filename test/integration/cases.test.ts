@@ -49,7 +49,12 @@ test("a check lists each kind once, however many targets there are", async () =>
     "helmops",
     "namespaces",
   ]);
-  expect(requests().length).toBeLessThan(25);
+  // The rest is discovery, of which there is more when the answers are slow.
+  const single = requests().filter(({ verb, objectRef }) => verb !== "list" && objectRef);
+  expect(single.map(({ objectRef }) => objectRef.name).sort()).toEqual([
+    "clusters.fleet.cattle.io",
+    "gitrepos.fleet.cattle.io",
+  ]);
 });
 
 test("`show` gives the same picture live as from the saved objects", async () => {
