@@ -46,6 +46,7 @@ export async function withDeadline<T>(
   signal: AbortSignal,
   work: (signal: AbortSignal) => Promise<T>,
 ): Promise<T> {
+  signal.throwIfAborted();
   const attempt = new AbortController();
   const cutOff = pause(ms, attempt.signal).then(() => {
     throw new DOMException(`no answer in ${ms / 1000} s`, "TimeoutError");

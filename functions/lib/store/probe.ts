@@ -24,7 +24,6 @@ export async function watchesGetThrough(
   query: Query,
   signal: AbortSignal,
 ): Promise<boolean> {
-  signal.throwIfAborted();
   const known = table.any();
   const [selected, versions] = known ? [{ namespace: known.namespace, name: known.name }, ["0"]] : [query, ["0", "1"]];
   const answered = await withDeadline(DEADLINE_MS, signal, async (probe) => {
