@@ -23,6 +23,7 @@ import {
   reportRatio,
   skip,
   spread,
+  tally,
   timed,
   times,
 } from "./measure.ts";
@@ -202,6 +203,8 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
   await push();
 
   const cpu = { watched: 0, beside: 0 };
+  const fleetWrites = { watched: 0, beside: 0 };
+  const ours = [];
   for (const _ of range(rounds)) {
     for (const [name, start] of [
       ["watched", () => startBare(sandbox, "watch")],
@@ -209,10 +212,13 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
     ]) {
       await during(start(), async () => {
         await untilIdle(sandbox);
+        const [requests, theirs] = [audit(sandbox), audit(sandbox, "fleet")];
         const before = serverSeconds(sandbox);
         const revision = await push();
         if (name === "beside") await untilLive(revision);
         cpu[name] += serverSeconds(sandbox) - before;
+        fleetWrites[name] += theirs().filter(isWrite).length;
+        ours.push(...requests());
       });
     }
   }
@@ -224,6 +230,8 @@ async function costBesideFleet(sandbox, fleet, { rounds, clusters }) {
     cpu.watched,
     1.05,
   );
+  report("  our requests", tally(ours.map(({ verb, objectRef }) => `${verb} ${objectRef?.resource ?? "discovery"}`)));
+  report("  Fleet's writes", `${number(fleetWrites.beside)} beside us, ${number(fleetWrites.watched)} otherwise`);
 }
 
 export async function recordsBesideFleet(options) {
