@@ -14,8 +14,7 @@ export default defineConfig({
       project("unit", 60_000),
       project("integration", 180_000),
       project("faults", 600_000),
-      // One file at a time: the first installs the tools that they share.
-      { test: { ...project("deploy", 600_000).test, maxWorkers: 1, sequence: { groupOrder: 1 } } },
+      { test: { ...project("deploy", 600_000).test, globalSetup: "test/deploy/global-setup.ts" } },
       project("fleet", 900_000),
     ],
   },
