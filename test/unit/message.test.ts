@@ -27,6 +27,15 @@ test.each([
   [`cannot apply {"a":{"b":1},"k":"hunter2${"x".repeat(5000)}"}`, "cannot apply (value)"],
   ['cut short at {"a":{"b":1},"k":"hunter2', "cut short at (value)"],
   ["cannot use map[a:x] hunter2 [y]: wrong type", "cannot use (value): wrong type"],
+  [
+    "literal sources []hunter2[[]: invalid literal source ]hunter2[[, expected key=value",
+    "literal sources (value), expected key=value",
+  ],
+  ['cannot apply {"a":{},"k":"hunter2"}: secrets "db" not found', 'cannot apply (value): secrets "db" not found'],
+  [
+    'secret.v1 a/b modified {"a":{},"k":["hunter2"]}; deployment.apps a/web [progressing]',
+    "secret.v1 a/b modified; deployment.apps a/web [progressing]",
+  ],
   ["cannot unmarshal !!str `hunter2` into int", "cannot unmarshal !!str (value) into int"],
   [
     "app:\n- at '/password': 'it\\'s hunter2' does not match pattern '^a'\n- at '/pin': maximum: got 1234, want 5",
@@ -153,6 +162,21 @@ test("no quotation survives in words that are not known, whatever marks it holds
   );
 });
 
+test("no value survives after one that holds marks of its own", () => {
+  const next = fc.oneof(
+    quotation,
+    secret.map((text) => `invalid literal source ${text}, expected key=value`),
+    secret.map((text) => `range can't iterate over ${text}`),
+    secret.map((text) => `these:\npassword: ${text.replaceAll("\n", "")}`),
+  );
+  fc.assert(
+    fc.property(quotation, next, (first, second) => {
+      expect(safeMessage(`cannot handle ${first}: ${second}`)).toMatch(/^cannot handle (?!.*hunter2)/);
+    }),
+    { numRuns: 20_000 },
+  );
+});
+
 test("no password survives in an address", () => {
   fc.assert(
     fc.property(noise, noise, fc.constantFrom("", '"'), (before, after, mark) => {
@@ -229,6 +253,8 @@ test.each([
   '"a" ',
   "'a' ",
   "[a] ",
+  '[[a] "',
+  "[[a] '",
   "a://",
   "a:// ",
   "://a:b ",

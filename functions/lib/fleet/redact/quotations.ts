@@ -47,15 +47,30 @@ const ESCAPED = /(?<=(?:Invalid|Unsupported|Duplicate) value: |- at '[^']{0,300}
 /** Kustomize dumps YAML between backticks, and only the closing one starts a line. */
 const BLOCK = /(?<=with config: )`\n/y;
 
+/** What prose puts before a quotation. After anything else, a mark closes a string or is part of a dump's structure. */
+const BEFORE_VALUE = /[\s=(]/;
+
 const CLOSING: Readonly<Record<string, string>> = { "{": "}", "[": "]" };
 const isWord = (char: string | undefined): boolean => char !== undefined && /\w/.test(char);
 
-/** The message with each quotation left out, unless it is known to be a name or a path. One pass, in linear time. */
+/**
+ * The message with each quotation left out, unless it is known to be a name or a path. One pass, in linear time.
+ *
+ * A value that is not escaped may hold any mark, so it can end at any of its closing marks, from the first to the
+ * message's last. All of that is left out, and is still searched, since the next value may start there and run past it.
+ */
 export function withoutQuotations(message: string): string {
   const lastMarks = new Map<string, number>();
+  const afterLast = (closing: string): number => {
+    const end = lastMarks.get(closing) ?? afterLastMark(message, closing);
+    lastMarks.set(closing, end);
+    return end;
+  };
   let kept = "";
   /** The index up to which the message has been copied or redacted. */
   let done = 0;
+  /** Where the latest quotation ends if its marks pair up as they seem to. */
+  let paired = 0;
   const leaveOut = (start: number, end: number): void => {
     if (start > done || kept === "") kept += message.slice(done, start) + LEFT_OUT;
     done = Math.max(done, end);
@@ -68,23 +83,27 @@ export function withoutQuotations(message: string): string {
     const unmarked = UNMARKED.find((_, index) => found[index + 1] !== undefined);
     const start = found.groups?.type ? after : found.index;
     const mark = message.charAt(start);
+    const closing = CLOSING[mark] ?? mark;
 
     if (unmarked) {
       at = lastMatch(unmarked[1], message, after);
       leaveOut(after, at);
     } else if (mark === "\n") {
-      at = after <= done || matchAt(OWN_LINE, message, after) ? after : message.length;
+      at = matchAt(OWN_LINE, message, after) ? after : message.length;
       if (at > after) leaveOut(after - (matchAt(FIRST_OF_DUMP, message, after)?.[1]?.length ?? 0), at);
+    } else if (start < paired) {
+      at = start + 1;
+      if (!BEFORE_VALUE.test(message.charAt(found.index - 1))) continue;
+      leaveOut(start, mark === '"' ? endOfString(message, start, false) : afterLast(closing));
     } else {
       const known = endOfKnown(message, start);
-      at = known ?? endOfQuotation(message, start);
+      at = known ?? start + 1;
       if (known !== undefined) continue;
-      leaveOut(found.index, at);
-      if (isEscaped(message, found.index, start)) continue;
-      // The value may hold its own closing mark, so only the message's last one surely ends it.
-      const closing = CLOSING[mark] ?? mark;
-      if (!lastMarks.has(closing)) lastMarks.set(closing, afterLastMark(message, closing));
-      leaveOut(start, lastMarks.get(closing) ?? at);
+      const escaped = isEscaped(message, found.index, start);
+      paired = endOfQuotation(message, start);
+      // Only a mark that no value can hold surely opens a quotation, whose start need not be searched.
+      if (start >= done) at = escaped ? paired : message.indexOf(closing, at) + 1 || message.length;
+      leaveOut(found.index, escaped ? paired : Math.max(paired, afterLast(closing)));
     }
   }
   return kept + message.slice(done);
