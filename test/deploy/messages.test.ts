@@ -1,9 +1,9 @@
 import { join } from "node:path";
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import { safeMessage } from "../../functions/lib/fleet/message.ts";
 import { controlPlaneBinaries } from "../../infra/sandbox/binaries.ts";
 import { launch } from "../support/cli.ts";
+import fc from "../support/fast-check.ts";
 import { scratch } from "../support/loopback.ts";
 import { HELM } from "./tools.ts";
 

@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { afterAll, beforeAll, describe, expect, test } from "vitest";
 import { COMMIT_LABEL } from "../../functions/lib/fleet/labels.ts";
 import { KubeClient } from "../../functions/lib/kube/client.ts";
@@ -7,6 +6,7 @@ import { backfill } from "../../functions/lib/reconcile/backfill.ts";
 import { publicReport } from "../../functions/lib/reconcile/report.ts";
 import { collectionPath } from "../../infra/sandbox/admin.ts";
 import { audit, createAll, isWrite, startSandbox, transportTo } from "../support/control-plane.ts";
+import fc from "../support/fast-check.ts";
 import * as make from "../support/objects.ts";
 import { reconcileOn, reconcileOptions, slicesNamed } from "../support/reconcile.ts";
 
@@ -257,10 +257,7 @@ describe("our selectors agree with the server's", () => {
     );
 
   test("on what they match", async () => {
-    const labelSets = fc.sample(fc.dictionary(fc.constantFrom(...KEYS), fc.constantFrom(...VALUES)), {
-      seed: 1,
-      numRuns: 40,
-    });
+    const labelSets = fc.sample(fc.dictionary(fc.constantFrom(...KEYS), fc.constantFrom(...VALUES)), 40);
     const { scope } = await workspaceWith((namespace) =>
       labelSets.map((labels, index) => make.fleetObject("Cluster", namespace, `c${index}`, { labels })),
     );
@@ -277,7 +274,7 @@ describe("our selectors agree with the server's", () => {
       );
       expect(parseSelector(text)).toEqual(selector);
     });
-    await fc.assert(agree, { seed: 1, numRuns: 300 });
+    await fc.assert(agree, { numRuns: 300 });
   });
 
   test("on which keys and values are valid", async () => {
@@ -295,7 +292,7 @@ describe("our selectors agree with the server's", () => {
         expect((await listed("default", `${key}=${value}`)).status).toBe(valid ? 200 : 400);
       },
     );
-    await fc.assert(agree, { seed: 1, numRuns: 500 });
+    await fc.assert(agree, { numRuns: 500 });
     expect(verdicts.size).toBe(2);
   });
 });

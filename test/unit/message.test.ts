@@ -1,6 +1,6 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import { safeJobMessage, safeMessage } from "../../functions/lib/fleet/message.ts";
+import fc from "../support/fast-check.ts";
 
 test.each([
   ['secret.v1 a/b modified {"data":{"k":"hunter2"}}', "secret.v1 a/b modified"],

@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { expect, test } from "vitest";
 import * as label from "../../functions/lib/fleet/labels.ts";
 import { skipReason } from "../../functions/lib/reconcile/availability.ts";
@@ -6,11 +5,12 @@ import { evaluate, scopesIn } from "../../functions/lib/reconcile/evaluate.ts";
 import { writeAll } from "../../functions/lib/reconcile/write.ts";
 import { MARKER_ANNOTATION, WORKSPACE_ANNOTATION } from "../../functions/namespace-annotation/fields.ts";
 import { REPAIR_SLICES } from "../../functions/slices.ts";
+import fc from "../support/fast-check.ts";
 import * as make from "../support/objects.ts";
 import { applyMergePatch, trespasses } from "../support/ownership.ts";
 import { checkObjects, never, storeOf } from "../support/reconcile.ts";
 
-const RUNS = { seed: 20_260_101, numRuns: 300 };
+const RUNS = { numRuns: 300 };
 
 const some = (fields) => fc.record(fields, { requiredKeys: [], noNullPrototype: true });
 const oneOf = fc.constantFrom;

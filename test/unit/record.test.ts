@@ -1,4 +1,3 @@
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { lastOutcome, recordStatusSchema } from "../../events/record.ts";
 import { objectName } from "../../events/scope.ts";
@@ -8,6 +7,7 @@ import { FLEET_ROLLOUT, recordName } from "../../functions/lib/record/fleet-roll
 import { rolloutsIn } from "../../functions/lib/record/history.ts";
 import { compute } from "../../functions/rollout-record/compute.ts";
 import { fitted } from "../../functions/rollout-record/fit.ts";
+import fc from "../support/fast-check.ts";
 
 const START = Date.parse("2026-05-01T12:00:00Z");
 const iso = (seconds) => new Date(START + seconds * 1000).toISOString();

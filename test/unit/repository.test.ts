@@ -1,6 +1,6 @@
-import fc from "fast-check";
 import { describe, expect, test } from "vitest";
 import { formatRepository, isSameRepository, parseRepository } from "../../functions/lib/fleet/repository.ts";
+import fc from "../support/fast-check.ts";
 
 const same = (a, b) => isSameRepository(parseRepository(a), parseRepository(b));
 const connection = (path, host = "codestar-connections.eu-west-1.amazonaws.com", id = "e6502a80") =>

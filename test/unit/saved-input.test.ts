@@ -1,6 +1,5 @@
 import { closeSync, ftruncateSync, openSync, symlinkSync } from "node:fs";
 import { gzipSync } from "node:zlib";
-import fc from "fast-check";
 import { dump } from "js-yaml";
 import { beforeAll, describe, expect, test } from "vitest";
 import { groupBy } from "../../functions/lib/collections.ts";
@@ -8,6 +7,7 @@ import { readDocuments } from "../../infra/saved/documents.ts";
 import { readSavedObjects } from "../../infra/saved/read.ts";
 import { CASES } from "../support/cases.ts";
 import { cli, cliJson } from "../support/cli.ts";
+import fc from "../support/fast-check.ts";
 import { scratch, scratchFile } from "../support/loopback.ts";
 import * as make from "../support/objects.ts";
 import { tgz, zip } from "../support/tar.ts";
