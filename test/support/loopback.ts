@@ -24,7 +24,7 @@ export async function serveHttp(handler) {
 
 /** A folder with these files in it, removed when the process ends. */
 export function scratch(files = {}) {
-  const folder = mkdtempSync(join(process.env.TEST_SCRATCH ?? tmpdir(), "fleet-status-test-"));
+  const folder = mkdtempSync(join(tmpdir(), "fleet-status-test-"));
   onCleanup(() => rmSync(folder, { recursive: true, force: true }));
   for (const [name, content] of Object.entries(files)) {
     mkdirSync(dirname(join(folder, name)), { recursive: true });
